@@ -1,0 +1,60 @@
+# Every setting, with its default. Copy the lines that you change into your own file.
+
+command: run          # run, shape or predict, as on the command line
+input: null           # a BIDS folder or a table of scans
+output: null          # the folder for results
+level: group          # participant stops after the per-scan steps; group runs everything
+model: null           # for predict: a model.npz
+participants: null    # a table of variables, in place of a BIDS folder's participants.tsv
+participant_label: [] # only these people; empty means all
+targets: []           # columns to classify or regress
+target_kinds: {}      # column: classification or regression, for 3 to 10 distinct numbers
+covariates: []        # columns whose effect is removed; icv is the intracranial volume
+site: null            # the column of scanning sites, to be harmonised
+exclude: []           # scans or people to leave out, such as sub-01 or sub-02_ses-1
+keep: []              # scans or people to keep although QC would exclude them
+bids_filter: {}       # entities that choose among several T1 scans, such as {acq: mprage, run: 1}
+resolution: 1         # mm, of the template grid and the RAVENS maps
+seed: 0               # of folds and permutations
+
+template:
+  name: MNI152NLin2009aSym # in file names; give your own template its own name
+  t1: null            # your own brain-only T1 template; needs gm and wm
+  gm: null            # its grey matter probabilities
+  wm: null            # its white matter probabilities
+  csf: null           # its CSF probabilities; by default what gm and wm leave of the brain
+  atlas: null         # labels in the template's space; by default CerebrA
+  atlas_names: null   # a TSV file with the atlas's index and name columns
+
+registration:
+  engine: hammer      # hammer or ants
+  smoothness: 1.0     # above 1 gives smoother warps, below 1 closer and rougher ones
+
+features:
+  resolution: 2       # mm, of the cohort's analyses; never finer than the template grid
+  wavelet: db2        # a Daubechies wavelet
+  levels: 4           # of the wavelet decomposition
+
+learning:
+  validation: folds   # folds, leave-one-out, leave-pair-out or leave-site-out
+  folds: 10           # outer folds; fewer where the smallest group has fewer people
+  repeats: 5          # of the outer folds
+  inner_folds: 5      # for tuning
+  feature_counts: [20, 200, 2000] # features a tissue, chosen in the inner folds
+  costs: [1, 10, 100] # the SVM's C, chosen in the inner folds
+  kernel_widths: [1, 4] # in typical distances between scans, chosen in the inner folds
+  permutations: 199   # for accuracy_p_value, each of one repeat; 0 skips it
+
+tests:
+  permutations: 9999  # for p_value
+  adjust_for_icv: true # tests on maps adjust for intracranial volume
+  session: first      # which scan of a person is tested: first or last
+  voxelwise_permutations: 1000 # 0 skips the voxel-wise tests
+  smoothing: 8        # mm FWHM, of the maps in voxel-wise tests
+
+shape:
+  enabled: true       # whether run also analyses shapes
+  structures: {}      # name: [labels]; by default the atlas's hippocampi, or every non-zero voxel
+  fit_degree: 15      # of the fitted surfaces
+  test_degree: 5      # of the coefficients that are tested
+  normalise_volume: true # test shape apart from volume

@@ -1,0 +1,1 @@
+"""Brain mask, bias, tissues, RAVENS maps, volumes and QC figures."""

@@ -1,0 +1,1 @@
+"""Tables, BIDS, settings, file names and fingerprints."""

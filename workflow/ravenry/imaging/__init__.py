@@ -1,0 +1,1 @@
+"""Reading, conforming, resampling and filtering images; the template."""

@@ -1,0 +1,1 @@
+"""Affine and deformable registration to the template, and the transforms they give."""
