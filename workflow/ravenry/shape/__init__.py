@@ -1,0 +1,1 @@
+"""Shapes of structures: topology, spherical mapping, SPHARM, alignment and deformation."""
