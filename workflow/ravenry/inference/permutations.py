@@ -1,0 +1,35 @@
+"""Reorderings of people under the null hypothesis, and p-values from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+# Equal statistics must count as ties although their sums were taken in another order.
+TIE_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class PermutationResult:
+    """A test that rejects for large statistics. `null` has one statistic a permutation."""
+
+    statistic: float
+    null: np.ndarray
+
+    @property
+    def p_value(self) -> float:
+        return float(p_values(np.asarray(self.statistic), self.null))
+
+
+def p_values(statistics: np.ndarray, null: np.ndarray) -> np.ndarray:
+    """P(null >= statistic), with the observed order counted as one more permutation."""
+    smaller = np.searchsorted(np.sort(null), statistics - TIE_TOLERANCE * np.abs(statistics))
+    return (1 + len(null) - smaller) / (1 + len(null))
+
+
+def permutations_within(blocks: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(count, rows) indices, in which each row is replaced by one of its own block."""
+    orders = np.empty((count, len(blocks)), np.intp)
+    for block in np.unique(blocks):
+        rows = np.flatnonzero(blocks == block)
+        orders[:, rows] = rng.permuted(np.tile(rows, (count, 1)), axis=1)
+    return orders

@@ -1,0 +1,1 @@
+"""Wavelet features, Q ranking, the SVM, KFDA, confounds, validation and saved models."""

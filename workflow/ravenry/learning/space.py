@@ -1,0 +1,41 @@
+"""The grid and the wavelets on which a cohort's RAVENS maps are analysed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ravenry.cohort.jobs import Settings
+from ravenry.cohort.layout import TISSUES
+from ravenry.imaging.rebin import rebin
+from ravenry.imaging.template import Template
+from ravenry.imaging.volume import Grid, Volume
+from ravenry.learning.wavelets import WaveletBasis
+
+
+@dataclass(frozen=True)
+class FeatureSpace:
+    """A scan's features are (tissues, basis.size) coefficients of its maps on `grid`."""
+
+    grid: Grid
+    basis: WaveletBasis
+
+    @classmethod
+    def of(cls, template: Template, settings: Settings) -> "FeatureSpace":
+        features = settings["features"]
+        grid = template.grid.at(max(features["resolution"], settings["resolution"]))
+        brain = Volume(np.asarray(template.mask.data, np.float32), template.mask.affine)
+        mask = rebin(brain, grid).data > 1e-3
+        return cls(grid, WaveletBasis(mask, features["wavelet"], features["levels"]))
+
+    @property
+    def voxel_size(self) -> float:
+        return float(np.mean(self.grid.spacing))
+
+    def features(self, maps: Iterable[Volume]) -> np.ndarray:
+        """The features of one scan's RAVENS maps, in the order of TISSUES."""
+        return np.stack([self.basis.forward(rebin(volume, self.grid).data) for volume in maps])
+
+    def maps(self, features: np.ndarray) -> np.ndarray:
+        """(tissues, x, y, z) maps on `grid`, from features."""
+        return np.stack([self.basis.inverse(row) for row in features.reshape(len(TISSUES), -1)])
