@@ -1,0 +1,102 @@
+"""Compiling hot loops with numba, caching them safely, and running them on several threads."""
+
+import hashlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+# Everything that vectorises a loop, but NaN and infinity keep their meaning.
+FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+# numba notices edits only to a kernel's own file, so kernels share code only through these.
+SHARED_SOURCES = ("compiled.py", "trilinear.py")
+PARTS_PER_THREAD = 4
+
+
+@cache
+def _shared_source() -> bytes:
+    return b"".join(Path(__file__).with_name(name).read_bytes() for name in SHARED_SOURCES)
+
+
+class _OneFilePerKey(IndexDataCacheFile):
+    """Names compiled code by its CPU, argument types and source.
+
+    numba numbers its files through a shared index, so two jobs that compile at once can take the
+    same number, and one CPU then loads another's code.
+    """
+
+    def _name(self, key: Any) -> str:
+        identity = repr((key, self._source_stamp, self._version)).encode() + _shared_source()
+        return f"{Path(self._index_name).stem}.{hashlib.sha256(identity).hexdigest()[:20]}.nbc"
+
+    def save(self, key: Any, data: Any) -> None:
+        with suppress(OSError):  # a full cache costs only time
+            self._save_data(self._name(key), data)
+
+    def load(self, key: Any) -> Any:
+        with suppress(OSError):
+            return self._load_data(self._name(key))
+        return None
+
+
+class _SharedCache(FunctionCache):
+    def __init__(self, function: Callable) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _OneFilePerKey(self._cache_path, self._impl.filename_base, stamp)
+
+
+def kernel(function: Callable | None = None, *, fastmath: bool = True, **options: Any) -> Any:
+    """`numba.njit` without the GIL, cached in the package or, if that is read-only, the home."""
+    if function is None:
+        return partial(kernel, fastmath=fastmath, **options)
+    compiled = numba.njit(
+        nogil=True,
+        fastmath=FAST_MATH if fastmath else False,
+        error_model="numpy",
+        no_cfunc_wrapper=True,
+        **options,
+    )(function)
+    with suppress(RuntimeError):  # no folder can be written: compile in each job
+        compiled._cache = _SharedCache(function)
+    return compiled
+
+
+# For loops that allocate nothing: threads then do not fight over reference counts.
+loop: Any = partial(kernel, _nrt=False)
+
+_threads = 1
+
+
+def use_threads(count: int) -> None:
+    """Set how many threads `in_parts` uses in this process."""
+    global _threads
+    _threads = count
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads)
+
+
+def in_parts(function: Callable, length: int, *arguments: Any) -> None:
+    """Call `function(start, stop, *arguments)` on parts of `range(length)`, on all threads.
+
+    No part reads what another writes, so the result does not depend on the thread count.
+    """
+    if _threads == 1:
+        function(0, length, *arguments)
+        return
+    edges = np.linspace(0, length, _threads * PARTS_PER_THREAD + 1).astype(int).tolist()
+    each(lambda part: function(*part, *arguments), list(zip(edges, edges[1:], strict=False)))
+
+
+def each(function: Callable, items: Any) -> list:
+    """`map` on all threads, for work that releases the GIL and starts no threads itself."""
+    return list((map if _threads == 1 else _pool(_threads).map)(function, items))

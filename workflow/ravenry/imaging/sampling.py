@@ -1,0 +1,114 @@
+"""Reading images at points of the world. Points are float32 arrays (3, n)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.trilinear import LANES, moved, trilinear, within
+from ravenry.imaging.volume import Grid, Volume
+
+
+def single(array: np.ndarray) -> np.ndarray:
+    """The one array type that kernels are compiled for: float32, contiguous and writable."""
+    return np.require(array, np.float32, ["C", "W", "E"])
+
+
+def interleave(channels: Sequence[np.ndarray]) -> np.ndarray:
+    """Up to four arrays as one of shape (x, y, z, 4), which is read as fast as one channel."""
+    packed = np.zeros((*channels[0].shape, LANES), np.float32)
+    for plane, target in enumerate(packed):  # by planes, which stay in the cache
+        for lane, channel in enumerate(channels):
+            target[..., lane] = channel[plane]
+    return packed
+
+
+@loop
+def _list_points(mask: np.ndarray, affine: np.ndarray, points: np.ndarray) -> None:
+    n = 0
+    for i in range(mask.shape[0]):
+        for j in range(mask.shape[1]):
+            for k in range(mask.shape[2]):
+                if mask[i, j, k]:
+                    x, y, z = moved(affine, np.float32(i), np.float32(j), np.float32(k))
+                    points[0, n], points[1, n], points[2, n] = x, y, z
+                    n += 1
+
+
+def centres(grid: Grid, mask: np.ndarray | None = None) -> np.ndarray:
+    """The centres of all voxels, or of those in a mask, in the order of `array[mask]`."""
+    mask = np.ones(grid.shape, bool) if mask is None else np.require(mask, bool, ["C", "W", "E"])
+    points = np.empty((3, np.count_nonzero(mask)), np.float32)
+    _list_points(mask, single(grid.affine), points)
+    return points
+
+
+@loop
+def _sample(
+    start: int,
+    stop: int,
+    data: np.ndarray,
+    to_index: np.ndarray,
+    points: np.ndarray,
+    extend: bool,
+    values: np.ndarray,
+) -> None:
+    for n in range(np.uint64(start), np.uint64(stop)):
+        x, y, z = moved(to_index, points[0, n], points[1, n], points[2, n])
+        weight = np.float32(extend | within(data, x, y, z))
+        value = trilinear(data, x, y, z)
+        for lane in range(len(value)):
+            values[lane, n] = weight * value[lane]
+
+
+def sample(volume: Volume, points: np.ndarray, *, extend: bool = False) -> np.ndarray:
+    """Trilinear values: (n,), or (4, n) of interleaved channels.
+
+    Beyond the volume's box they are 0 or, with `extend`, those of the nearest edge.
+    """
+    data, count = single(volume.data), points.shape[1]
+    if min(data.shape[:3]) < 2 or data.shape[3:] not in ((), (LANES,)):
+        raise ValueError(f"cannot interpolate an array of shape {data.shape}")
+    values = np.empty((LANES if data.ndim == 4 else 1, count), np.float32)
+    to_index = single(np.linalg.inv(volume.affine))
+    in_parts(_sample, count, data, to_index, single(points), extend, values)
+    return values if data.ndim == 4 else values[0]
+
+
+@loop
+def _nearest(data: np.ndarray, to_index: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
+    half = np.float32(0.5)
+    for n in range(points.shape[1]):
+        x, y, z = moved(to_index, points[0, n], points[1, n], points[2, n])
+        if within(data, x, y, z):
+            out[n] = data[np.uint32(x + half), np.uint32(y + half), np.uint32(z + half)]
+
+
+def sample_labels(volume: Volume, points: np.ndarray) -> np.ndarray:
+    """The labels (n,) of the nearest voxels, and 0 beyond the volume's box."""
+    labels = np.zeros(points.shape[1], np.int32)
+    data = np.require(volume.data, np.int32, ["C", "W", "E"])
+    _nearest(data, single(np.linalg.inv(volume.affine)), single(points), labels)
+    return labels
+
+
+def as_volume(values: np.ndarray, grid: Grid, mask: np.ndarray | None = None) -> Volume:
+    """Values (n,) or (4, n) at `centres(grid, mask)` as an image, with zeros outside the mask."""
+    shape = (*grid.shape, *values.shape[:-1])
+    if mask is None:
+        return Volume(np.ascontiguousarray(values.T).reshape(shape), grid.affine)
+    data = np.zeros(shape, values.dtype)
+    data[mask] = values.T
+    return Volume(data, grid.affine)
+
+
+def resample(
+    volume: Volume, grid: Grid, affine: np.ndarray | None = None, *, extend: bool = False
+) -> Volume:
+    """The image on another grid. `affine` takes the grid's world to the image's."""
+    placed = grid if affine is None else Grid(grid.shape, affine @ grid.affine)
+    return as_volume(sample(volume, centres(placed), extend=extend), grid)
+
+
+def resample_labels(volume: Volume, grid: Grid) -> Volume:
+    return as_volume(sample_labels(volume, centres(grid)), grid)

@@ -1,0 +1,89 @@
+"""Made-up people from the template, and planted volume changes, for the demo and for tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ravenry.imaging.filters import smooth
+from ravenry.imaging.rebin import rebin
+from ravenry.imaging.sampling import as_volume, centres, interleave, sample
+from ravenry.imaging.template import Template
+from ravenry.imaging.volume import Grid, Volume
+
+ATROPHY_CENTRE = (-26.0, -20.0, -15.0)  # the left hippocampus
+ATROPHY_RADIUS = 12.0
+# (correlation length, standard deviation) in mm of the displacements that make an individual
+INDIVIDUALITY = ((20.0, 1.5), (7.0, 0.6))
+SHADING = 0.08
+NOISE = 0.02
+WHITE_MATTER = 1000.0
+
+
+@dataclass(frozen=True)
+class Region:
+    """A ball, in world mm, whose volume changes by a share: -0.1 shrinks it by a tenth."""
+
+    centre: tuple[float, float, float]
+    radius: float
+    change: float
+
+
+def before_resizing(points: np.ndarray, regions: Sequence[Region]) -> np.ndarray:
+    """Where points (3, n) were before each region was resized.
+
+    A ball is scaled evenly. The shell out to 2.5 radii makes up for it, and the rest stays.
+    """
+    points = points.copy()
+    for region in regions:
+        offset = points - np.array(region.centre, np.float32)[:, None]
+        scale = (1 + region.change) ** (1 / 3)
+        distance = np.sqrt(np.einsum("in,in->n", offset, offset))
+        edge, outer = scale * region.radius, 2.5 * region.radius
+        near = distance < outer
+        before = np.interp(distance[near], [0, edge, outer], [0, region.radius, outer])
+        points[:, near] += offset[:, near] * (before / np.maximum(distance[near], 1e-6) - 1)
+    return points
+
+
+def resize_regions(volume: Volume, regions: Sequence[Region]) -> Volume:
+    """The image with these regions grown or shrunk, by trilinear interpolation."""
+    points = before_resizing(centres(volume.grid), regions)
+    return as_volume(sample(volume, points), volume.grid)
+
+
+def random_field(grid: Grid, rng: np.random.Generator, length: float) -> Volume:
+    """Four smooth channels of unit variance over the box of `grid`."""
+    margin = 4
+    coarse = grid.at(length / 1.5)
+    wide = coarse.window(tuple(slice(-margin, size + margin) for size in coarse.shape))
+    noise = Volume(rng.standard_normal((*wide.shape, 4), np.float32), wide.affine)
+    field = smooth(noise, length).crop((slice(margin - 1, 1 - margin),) * 3)
+    return field.holding(field.data / field.data.std())
+
+
+def synthetic_scan(
+    template: Template, seed: int, *, spacing: float = 2.0, atrophy: float = 0.0
+) -> Volume:
+    """A stripped brain with its own size, pose, shape, shading and noise.
+
+    `atrophy` is the share of volume lost in a ball around `ATROPHY_CENTRE`. It is part of the
+    one warp that every scan goes through, so it adds no blur of its own.
+    """
+    rng = np.random.default_rng(seed)
+    fine = template.grid.at(max(spacing / 2, 1.0))
+    pose = np.eye(4)
+    pose[:3, :3] = 1.08 * np.exp(rng.normal(0, 0.025)) * np.eye(3) + rng.normal(0, 0.012, (3, 3))
+    pose[:3, 3] = rng.uniform(-2, 2, 3)
+    points = centres(Grid(fine.shape, pose @ fine.affine))
+    for length, size in INDIVIDUALITY:
+        points += size * sample(random_field(fine, rng, length), points, extend=True)[:3]
+    points = before_resizing(points, [Region(ATROPHY_CENTRE, ATROPHY_RADIUS, -atrophy)])
+
+    source = rebin(template.t1.holding(interleave([template.t1.data, template.mask.data])), fine)
+    grid = template.grid.at(spacing)
+    warped = rebin(as_volume(sample(source, points), fine), grid).data
+    shading = np.exp(SHADING * sample(random_field(grid, rng, 50.0), centres(grid))[0])
+    image = warped[..., 0] * shading.reshape(grid.shape) + rng.normal(0, NOISE, grid.shape)
+    brain = np.abs(image) * (warped[..., 1] > 0.2)
+    return Volume((WHITE_MATTER * brain).astype(np.float32), grid.affine)

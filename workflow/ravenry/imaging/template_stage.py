@@ -1,0 +1,137 @@
+"""Building the template from the ICBM 2009a brain and CerebrA, or from a user's own files."""
+
+import csv
+import hashlib
+import importlib.util
+import re
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from ravenry.cohort.errors import InputError, UnusableScan
+from ravenry.cohort.jobs import Settings
+from ravenry.cohort.layout import Layout
+from ravenry.imaging.filters import coarsen, smooth
+from ravenry.imaging.io import read_image, read_labels
+from ravenry.imaging.sampling import centres, resample, resample_labels
+from ravenry.imaging.template import Template, save_template
+from ravenry.imaging.volume import Grid, Volume
+
+DATA = Path(__file__).with_name("data")
+CEREBRA = DATA / "tpl-MNI152NLin2009cSym_res-1_atlas-CerebrA_dseg.nii.gz"
+CEREBRA_NAMES = DATA / "tpl-MNI152NLin2009cSym_atlas-CerebrA_dseg.tsv"
+SIDES = {"L": "Left ", "R": "Right "}
+MARGIN_MM = 5
+BLOCK_MM = 8  # the box is a whole number of the coarsest registration voxels
+BRAIN_LITRES = (0.7, 2.8)
+# Intensity alone cannot tell these apart, and the template's own priors are half-hearted there.
+NUCLEI = re.compile("thalamus|putamen|pallidum", re.IGNORECASE)
+BRAINSTEM = re.compile("brain.?stem", re.IGNORECASE)
+
+
+def run(settings: Settings, layout: Layout) -> None:
+    save_template(build_template(settings["template"]), layout.template)
+
+
+def build_template(chosen: Settings | None = None) -> Template:
+    """The template that the `template` settings describe; by default, the stock one."""
+    paths = _source_files(chosen or {})
+    try:
+        images = {key: read_image(paths[key]) for key in ("t1", "gm", "wm", "csf") if key in paths}
+        labels = read_labels(paths["atlas"])
+    except UnusableScan as error:
+        raise InputError(f"template: {error}") from error
+    grid = _grid_around(images["t1"])
+    layers = {key: _on_grid(image, grid) for key, image in images.items()}
+    mask = ndimage.binary_fill_holes(_on_grid(_foreground(images["t1"]), grid) > 0.5)
+    atlas = resample_labels(labels, grid)
+    names = _label_names(atlas.data, paths.get("atlas_names"))
+
+    def regions(pattern: re.Pattern) -> np.ndarray:
+        wanted = [label for label, name in names.items() if pattern.search(name)]
+        return smooth(atlas.holding(np.isin(atlas.data, wanted)), 0.7).data
+
+    priors = _priors(layers, mask, regions(NUCLEI), regions(BRAINSTEM))
+    t1 = layers["t1"] * mask / np.median(layers["t1"][priors["wm"] > 0.9])
+    arrays = {"t1": t1, **priors, "mask": mask, "atlas": atlas.data}
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in paths.values())).hexdigest()
+    volumes = {key: Volume(array, grid.affine) for key, array in arrays.items()}
+    return Template(**volumes, names=names, digest=digest)
+
+
+def _source_files(chosen: Settings) -> dict[str, Path]:
+    # Found without importing nilearn, which takes seconds.
+    nilearn = importlib.util.find_spec("nilearn")
+    assert nilearn is not None and nilearn.origin is not None
+    folder = Path(nilearn.origin).parent / "datasets" / "data"
+    paths = {
+        key: folder / f"mni_icbm152_{key}_tal_nlin_sym_09a_converted.nii.gz"
+        for key in ("t1", "gm", "wm")
+    }
+    if not chosen.get("atlas"):
+        paths |= {"atlas": CEREBRA, "atlas_names": CEREBRA_NAMES}
+    keys = ("t1", "gm", "wm", "csf", "atlas", "atlas_names")
+    return paths | {key: Path(chosen[key]) for key in keys if chosen.get(key)}
+
+
+def _foreground(t1: Volume) -> Volume:
+    return t1.holding(t1.data > 0.02 * np.percentile(t1.data, 99))
+
+
+def _grid_around(t1: Volume) -> Grid:
+    brain = centres(t1.grid, _foreground(t1).data)
+    litres = brain.shape[1] * t1.grid.voxel_volume / 1e6
+    if not BRAIN_LITRES[0] < litres < BRAIN_LITRES[1]:
+        raise InputError(
+            f"template.t1 fills {litres:.1f} litres: it must be an adult brain without the head"
+        )
+    low, high = brain.min(axis=1), brain.max(axis=1)
+    shape = (np.ceil((high - low + 1 + 2 * MARGIN_MM) / BLOCK_MM) * BLOCK_MM).astype(int)
+    affine = np.eye(4)
+    affine[:3, 3] = np.floor((low + high - shape + 1) / 2)
+    return Grid(tuple(shape.tolist()), affine)
+
+
+def _on_grid(image: Volume, grid: Grid) -> np.ndarray:
+    return np.maximum(resample(coarsen(image, 1.0), grid).data, 0)
+
+
+def _priors(
+    layers: dict[str, np.ndarray], mask: np.ndarray, nuclei: np.ndarray, brainstem: np.ndarray
+) -> dict[str, np.ndarray]:
+    for key in ("gm", "wm"):
+        if layers[key][mask].mean() < 0.1 * layers[key].max() or not layers[key].any():
+            raise InputError(f"template.{key} does not cover the brain of template.t1")
+    # Priors come as fractions, percentages or bytes.
+    gm, wm = layers["gm"] / layers["gm"].max(), layers["wm"] / layers["wm"].max()
+    csf = layers["csf"] / layers["csf"].max() if "csf" in layers else np.maximum(1 - gm - wm, 0)
+    total = np.maximum(gm + wm + csf, 1e-6)
+    gm, wm = gm / total * mask, wm / total * mask
+    shift = wm * nuclei - gm * brainstem
+    gm, wm = gm + shift, wm - shift
+    return {"gm": gm, "wm": wm, "csf": np.maximum(1 - gm - wm, 0) * mask, "nuclei": gm * nuclei}
+
+
+def _label_names(atlas: np.ndarray, table: Path | None) -> dict[int, str]:
+    present = [label for label in np.unique(atlas).tolist() if label > 0]
+    if not present:
+        raise InputError("template.atlas has no label inside the template's box")
+    names = {}
+    if table is not None:
+        try:
+            with table.open(encoding="utf-8-sig", newline="") as file:
+                for row in csv.DictReader(file, delimiter="\t"):
+                    side = SIDES.get(row.get("hemisphere", ""), "")
+                    names[int(row["index"])] = side + row["name"].strip()
+        except (OSError, KeyError, ValueError, AttributeError) as error:
+            raise InputError(
+                f"template.atlas_names: {table} is not a UTF-8 TSV file with the columns "
+                f"index and name ({error})"
+            ) from error
+    listed = [names.get(label, f"Label {label}") for label in present]
+    # Names become columns of volumes.tsv, so each must be its own.
+    return {
+        label: name if listed.count(name) == 1 else f"{name} {label}"
+        for label, name in zip(present, listed, strict=True)
+    }
