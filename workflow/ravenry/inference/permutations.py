@@ -6,6 +6,8 @@ import numpy as np
 
 # Equal statistics must count as ties although their sums were taken in another order.
 TIE_TOLERANCE = 1e-6
+SWEEPS = 200
+SIGNIFICANT = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,3 +35,22 @@ def permutations_within(blocks: np.ndarray, count: int, rng: np.random.Generator
         rows = np.flatnonzero(blocks == block)
         orders[:, rows] = rng.permuted(np.tile(rows, (count, 1)), axis=1)
     return orders
+
+
+def conditional_permutation(
+    statistics: np.ndarray, tendencies: np.ndarray, blocks: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A reordering within blocks that keeps the target's relation to the covariates.
+
+    Row i takes row j's target with a probability proportional to exp(statistics[j] @
+    tendencies[i]), as in an exponential family. This is the pairwise sampler of Berrett et al.,
+    "The conditional permutation test for independence while controlling for confounders" (2020).
+    """
+    order = permutations_within(blocks, 1, rng)[0]
+    for _ in range(SWEEPS if tendencies.any() else 0):
+        shuffled = np.lexsort([rng.random(len(blocks)), blocks])[rng.integers(2) :]
+        a, b = shuffled[: len(shuffled) // 2 * 2].reshape(-1, 2).T
+        gain = (statistics[order[b]] - statistics[order[a]]) * (tendencies[a] - tendencies[b])
+        swap = (blocks[a] == blocks[b]) & (gain.sum(axis=1) > rng.logistic(size=len(a)))
+        order[a[swap]], order[b[swap]] = order[b[swap]], order[a[swap]]
+    return order

@@ -5,14 +5,15 @@ of hippocampal shape difference between genders by efficient hypothesis test and
 deformation".
 """
 
+from collections.abc import Iterable
+from functools import reduce
+
 import numpy as np
 from scipy import linalg
 
-from ravenry.inference.design import Design
+from ravenry.inference.design import Design, standardised
 from ravenry.inference.permutations import PermutationResult, permutations_within
 from ravenry.learning.kernels import median_distance, rbf, squared_distances
-
-PERMUTATIONS_AT_ONCE = 500
 
 
 def fisher_direction(kernel: np.ndarray, positive: np.ndarray, mu: float) -> np.ndarray:
@@ -47,29 +48,52 @@ def kfda_test(
     eigenvalue) do not depend on the target, so one A refits every permutation exactly. The
     target's residuals are permuted within sites (Freedman and Lane).
     """
+    agreements = _agreements(gram, design, _relabelled(design, permutations, seed))
+    return PermutationResult(float(agreements[0]), agreements[1:])
+
+
+def regional_kfda_test(
+    whole: np.ndarray,
+    regions: Iterable[np.ndarray],
+    design: Design,
+    *,
+    permutations: int = 9999,
+    seed: int = 0,
+) -> PermutationResult:
+    """`kfda_test` of the whole brain and of its best region, as one test.
+
+    A difference in one small place drowns in the whole brain's kernel. Each Gram matrix gives a
+    z-score among the permutations, and so does the regions' largest. The statistic is the larger
+    of that and the whole's. Every permutation makes the same choices, so none is for free.
+    """
+    contrasts = _relabelled(design, permutations, seed)
+
+    def scores(gram: np.ndarray) -> np.ndarray:
+        return standardised(_agreements(gram, design, contrasts))
+
+    best = reduce(np.maximum, map(scores, regions))
+    statistics = np.maximum(scores(whole), standardised(best))
+    return PermutationResult(float(statistics[0]), statistics[1:])
+
+
+def _relabelled(design: Design, permutations: int, seed: int) -> np.ndarray:
+    """(rows, 1 + permutations, contrasts) orthonormal residuals of the target, the true first."""
     if len(design.first_rows) < len(design):
         raise ValueError("The test takes one row a person.")
+    shuffled = permutations_within(design.sites, permutations, np.random.default_rng(seed))
+    residuals = design.residuals(design.contrast[np.vstack([np.arange(len(design)), shuffled])])
+    directions, lengths, _ = np.linalg.svd(residuals, full_matrices=False)
+    return np.ascontiguousarray((directions * (lengths[:, None] > 1e-6)).transpose(1, 0, 2))
+
+
+def _agreements(gram: np.ndarray, design: Design, contrasts: np.ndarray) -> np.ndarray:
     squared = squared_distances(design.residual_gram(np.asarray(gram, float)))
     kernel = design.residual_gram(rbf(squared, median_distance(squared)))
     agreement = leave_one_out_matrix(kernel, max(np.trace(kernel) / len(kernel), 1e-9))
     if design.nuisance.shape[1] > 1:
         agreement = _without_own_terms(agreement, design)
-
-    def statistics(contrasts: np.ndarray) -> np.ndarray:
-        count, rows, columns = contrasts.shape
-        side_by_side = design.residuals(contrasts.transpose(1, 0, 2).reshape(rows, -1))
-        left = side_by_side.reshape(rows, count, columns)
-        right = (agreement @ side_by_side).reshape(left.shape)
-        scatter = np.einsum("rpa,rpb->pab", left, left) + 1e-12 * np.eye(columns)
-        shared = np.einsum("rpa,rpb->pab", left, right)
-        return np.trace(np.linalg.solve(scatter, shared), axis1=1, axis2=2)
-
-    rng = np.random.default_rng(seed)
-    null = [np.empty(0)]
-    for done in range(0, permutations, PERMUTATIONS_AT_ONCE):
-        count = min(PERMUTATIONS_AT_ONCE, permutations - done)
-        null.append(statistics(design.contrast[permutations_within(design.sites, count, rng)]))
-    return PermutationResult(float(statistics(design.contrast[None])[0]), np.concatenate(null))
+    projections = (agreement @ contrasts.reshape(len(design), -1)).reshape(contrasts.shape)
+    return np.einsum("rpc,rpc->p", contrasts, projections)
 
 
 def _without_own_terms(agreement: np.ndarray, design: Design) -> np.ndarray:

@@ -12,6 +12,9 @@ from ravenry.imaging.template import Template
 from ravenry.imaging.volume import Grid, Volume
 from ravenry.learning.wavelets import WaveletBasis
 
+COARSE_VOXEL = 8.0  # mm
+REGION_SIDE = 40.0  # mm
+
 
 @dataclass(frozen=True)
 class FeatureSpace:
@@ -31,6 +34,17 @@ class FeatureSpace:
     @property
     def voxel_size(self) -> float:
         return float(np.mean(self.grid.spacing))
+
+    @property
+    def coarse_count(self) -> int:
+        """How many of a tissue's leading coefficients hold its map in voxels of about 8 mm."""
+        return self.basis.coarser_than(max(round(np.log2(COARSE_VOXEL / self.voxel_size)), 0))
+
+    def coarse_regions(self) -> np.ndarray:
+        """The number of the cube that each coarse coefficient lies in, tissue after tissue."""
+        positions = self.basis.positions()[:, : self.coarse_count] * self.voxel_size
+        cubes = np.unique(positions // REGION_SIDE, axis=1, return_inverse=True)[1]
+        return np.tile(cubes.ravel(), len(TISSUES))
 
     def features(self, maps: Iterable[Volume]) -> np.ndarray:
         """The features of one scan's RAVENS maps, in the order of TISSUES."""

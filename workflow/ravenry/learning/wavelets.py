@@ -34,9 +34,22 @@ class WaveletBasis:
 
     @cached_property
     def _support(self) -> np.ndarray:
+        return np.flatnonzero(self._reach(self.mask) > 0)
+
+    def _reach(self, image: np.ndarray) -> np.ndarray:
+        """Each coefficient's sum of the image, weighted by the magnitudes of its filters."""
         magnitudes = [np.abs(taps) for taps in pywt.Wavelet(self.wavelet).filter_bank]
-        reach = pywt.Wavelet("reach", filter_bank=magnitudes)
-        return np.flatnonzero(self._decompose(self.mask.astype(np.float32), reach) > 0)
+        return self._decompose(
+            image.astype(np.float32), pywt.Wavelet("reach", filter_bank=magnitudes)
+        )
+
+    def positions(self) -> np.ndarray:
+        """(dimensions, size): where in the mask each wavelet lies, in voxels."""
+        weights, *sums = (
+            self._reach(self.mask * along)[self._support]
+            for along in (1, *np.indices(self.mask.shape))
+        )
+        return np.array(sums) / weights
 
     @property
     def size(self) -> int:

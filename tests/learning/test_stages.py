@@ -1,0 +1,234 @@
+"""From RAVENS maps to a target's folder and to predictions, on generated maps of 6 mm."""
+
+import copy
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from scipy import ndimage
+from sklearn.metrics import balanced_accuracy_score, mean_absolute_error
+
+from ravenry.cohort.algorithms import ALGORITHM_VERSIONS
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.files import read_json
+from ravenry.cohort.jobs import ScanJob, Study, Target
+from ravenry.cohort.layout import TISSUES, Layout
+from ravenry.imaging import template_stage
+from ravenry.imaging.io import write_image
+from ravenry.imaging.rebin import rebin
+from ravenry.imaging.sampling import centres
+from ravenry.imaging.template import load_template
+from ravenry.learning import features_stage, model, predict_stage, target_stage
+from ravenry.learning.files import TargetFiles
+from ravenry.learning.validation import Procedure
+
+HIPPOCAMPUS, THALAMUS = (-26, -20, -15), (12, -18, 8)
+GROUP = Target("group", "group", "classification")
+TRAINING = 30
+
+
+@pytest.fixture(scope="module")
+def everyone(tmp_path_factory):
+    """Patients have less GM at the left hippocampus; the right thalamus shrinks with age."""
+    settings = yaml.safe_load((Path(__file__).parents[2] / "config.yaml").read_text())
+    settings |= {"resolution": 6, "covariates": ["hand"], "site": "site"}
+    settings["learning"] |= {"folds": 3, "repeats": 2, "inner_folds": 3, "permutations": 19}
+    settings["learning"] |= {"feature_counts": [5, 50], "costs": [1], "kernel_widths": [1, 4]}
+    settings["features"]["levels"] = 2
+    settings["tests"] |= {"permutations": 199, "voxelwise_permutations": 39}
+    layout = Layout(tmp_path_factory.mktemp("out"), "space")
+    template_stage.run(settings, layout)
+    template, rng = load_template(layout.template), np.random.default_rng(0)
+    grid = template.grid.at(6)
+    priors = [rebin(layer, grid) for layer in (template.gm, template.wm, template.csf)]
+    hippocampus, thalamus = (
+        (np.linalg.norm(centres(grid).T - centre, axis=1) < 11).reshape(grid.shape)
+        for centre in (HIPPOCAMPUS, THALAMUS)
+    )
+    index = np.arange(38)
+    variables = pd.DataFrame(
+        {
+            "group": np.where(index % 2, "Patient", "control"),
+            "age": rng.uniform(20, 80, 38),
+            "hand": rng.choice(["L", "R"], 38),
+            "site": np.where(index % 6 < 2, "Guys", "HH"),
+            "icv": rng.normal(1.5e6, 1e5, 38),
+        },
+        index=[f"sub-{i:02}" for i in index],
+    )
+    variables["decade"] = pd.qcut(variables["age"], 3, ["a", "b", "c"]).astype(str)
+    for scan, row in variables.iterrows():
+        job = ScanJob(scan, {}, settings, layout)
+        for tissue, prior in zip(TISSUES, priors, strict=True):
+            noise = ndimage.gaussian_filter(rng.normal(0, 0.2, grid.shape), 0.7)
+            density = prior.data * np.exp(noise) * (1.1 if row["site"] == "HH" else 1)
+            if tissue == "GM":
+                density *= 1 - 0.3 * hippocampus * (row["group"] == "Patient")
+                density *= 1 - thalamus * (row["age"] - 20) / 100
+            write_image(job.files.ravens(tissue), prior.holding(density.astype(np.float32)))
+        features_stage.run(job)
+    scans = pd.DataFrame(
+        {"participant_id": variables.index, "session_id": None, "status": "ok", "reason": None},
+        index=variables.index,
+    )
+    return Study(scans, variables, (GROUP,), settings, layout)
+
+
+def analysed(everyone, target, **changes):
+    study = replace(everyone, scans=everyone.scans[:TRAINING].copy(), **changes)
+    study.scans.loc["sub-00", ["status", "reason"]] = "excluded", "upside down"
+    target_stage.run(study, target)
+    return TargetFiles(study.layout.target(target.folder))
+
+
+@pytest.fixture(scope="module")
+def group(everyone):
+    return analysed(everyone, GROUP)
+
+
+def table(path):
+    return pd.read_csv(path, sep="\t")
+
+
+def distance(peaks, centre):
+    return np.linalg.norm(peaks.iloc[0][["x", "y", "z"]].to_numpy(float) - centre)
+
+
+def predict(everyone, path, rows=slice(TRAINING, None), **changes):
+    settings = everyone.settings | {"model": str(path)}
+    predict_stage.run(replace(everyone, scans=everyone.scans[rows], settings=settings, **changes))
+    return table(everyone.layout.predictions).set_index("participant_id")
+
+
+def test_the_planted_difference_is_classified(group):
+    result, predictions = read_json(group.metrics), table(group.predictions)
+    assert list(predictions) == ["participant_id", "session_id", "observed", "predicted", "score"]
+    accuracy = balanced_accuracy_score(predictions["observed"], predictions["predicted"])
+    assert result["balanced_accuracy"] == pytest.approx(accuracy) and accuracy > 0.9
+    assert ((predictions["score"] > 0.5) == (predictions["predicted"] == "Patient")).all()
+    assert result["accuracy_p_value"] == 0.05 and result["beats_chance"]
+    assert result["p_value"] <= 0.05 and result["test"]["covariates"] == ["hand", "icv"]
+    assert result["baselines"]["head_size"]["balanced_accuracy"] < 0.75
+    assert result["left_out"] == [{"scan": "sub-00", "reason": "excluded: upside down"}]
+    assert not list(group.folder.glob(".*"))
+
+
+def test_both_maps_peak_at_the_atrophy_with_its_sign(group):
+    for path, column in [(group.peaks, "value"), (group.voxelwise_peaks, "statistic")]:
+        peaks = table(path)
+        assert distance(peaks, HIPPOCAMPUS) < 11
+        assert peaks["tissue"][0] == "GM" and peaks[column][0] < 0 and "Left" in peaks["region"][0]
+    image = nib.load(group.difference())
+    top = np.unravel_index(image.get_fdata().argmax(), image.shape)
+    assert distance(table(group.peaks), nib.affines.apply_affine(image.affine, top)) < 0.1
+    assert read_json(group.metrics)["voxelwise"]["tissues"]["WM"]["max_t_mm3"] == 0
+
+
+def test_threads_change_nothing(everyone, group):
+    again = analysed(everyone, replace(GROUP, folder="again"), threads=2)
+    for name in ("metrics", "predictions", "peaks", "voxelwise_peaks"):
+        assert getattr(again, name).read_bytes() == getattr(group, name).read_bytes()
+
+
+def test_a_regression_and_its_model(everyone):
+    files = analysed(everyone, Target("age", "age", "regression"))
+    result, predictions = read_json(files.metrics), table(files.predictions)
+    error = mean_absolute_error(predictions["observed"], predictions["predicted"])
+    assert result["mae"] == pytest.approx(error) and error < result["chance_mae"] / 2
+    assert distance(table(files.peaks), THALAMUS) < 11 and table(files.peaks)["value"][0] < 0
+    assert [each["column"] for each in result["confounds"] if each["explained"] > 0.5] == ["decade"]
+    new = predict(everyone, files.model)["predicted"]
+    assert mean_absolute_error(everyone.variables["age"][TRAINING:], new) < result["chance_mae"] / 2
+
+
+def test_three_classes_without_permutations(everyone):
+    settings = copy.deepcopy(everyone.settings) | {"covariates": [], "site": None}
+    settings["learning"]["permutations"] = settings["tests"]["voxelwise_permutations"] = 0
+    files = analysed(everyone, Target("decade", "decade", "classification"), settings=settings)
+    result, predictions = read_json(files.metrics), table(files.predictions)
+    assert (
+        result["accuracy_p_value"] is None
+        and result["voxelwise"] is None
+        and result["beats_chance"]
+    )
+    np.testing.assert_allclose(predictions[["score_a", "score_b", "score_c"]].sum(axis=1), 1)
+    assert set(table(files.peaks)["contrast"]) == {"a", "b", "c"} and files.difference(2).exists()
+    assert set(predict(everyone, files.model)["predicted"]) <= {"a", "b", "c"}
+
+
+def test_the_saved_model_scores_as_the_fitted_one(everyone, monkeypatch):
+    fitted, fit = [], Procedure.fit
+    monkeypatch.setattr(Procedure, "fit", lambda *given: fitted.append(fit(*given)) or fitted[0])
+    files = analysed(everyone, replace(GROUP, folder="saved"))
+    expected = fitted[0][1][0].scores * model.Model.load(files.model).about["calibration"]
+    score = predict(everyone, files.model, slice(1, TRAINING))["score"]
+    np.testing.assert_allclose(score, 1 / (1 + np.exp(-expected)), atol=1e-5)
+
+
+def test_new_scans_are_classified_and_doubts_are_named(everyone, group):
+    variables = everyone.variables.copy()
+    variables.loc["sub-31", "site"] = "IOP"
+    variables.loc["sub-32", "hand"] = np.nan
+    variables.loc["sub-33", "hand"] = "both"
+    variables.loc["sub-35", ["hand", "site"]] = variables.loc[
+        "sub-35", ["hand", "site"]
+    ].str.lower()
+    path = everyone.layout.scan("sub-34").features
+    features = np.load(path)
+    np.save(path, features[::-1])
+    found = predict(everyone, group.model, variables=variables)
+    np.save(path, features)
+    assert list(found["status"]) == [
+        "ok",
+        "flagged",
+        "excluded",
+        "excluded",
+        "flagged",
+        "ok",
+        "ok",
+        "ok",
+    ]
+    for scan, cause in enumerate(
+        ["site IOP", "no value for hand", "knows only L, R", "far from"], 31
+    ):
+        assert cause in found["reason"][f"sub-{scan}"]
+    ok = found[found["status"] == "ok"]
+    assert (ok["predicted"] == variables["group"][ok.index]).all()
+    assert found["predicted"].isna().sum() == 2
+
+
+def rewritten(source, path, **changes):
+    with np.load(source, allow_pickle=False) as arrays:
+        about = json.loads(arrays["about"].item()) | changes
+        np.savez(path, **{**arrays, "about": json.dumps(about)})
+    return path
+
+
+def test_features_of_other_algorithms_or_templates_are_never_mixed(
+    everyone, group, tmp_path, monkeypatch
+):
+    assert model.scan_settings(group.model)["resolution"] == 6
+    with pytest.raises(InputError, match="another template.*ravenry run"):
+        predict(everyone, rewritten(group.model, tmp_path / "a.npz", template_digest="0"))
+    with pytest.raises(InputError, match="newer Ravenry"):
+        model.scan_settings(rewritten(group.model, tmp_path / "b.npz", format_version=99))
+    monkeypatch.setitem(ALGORITHM_VERSIONS, "ants", 99)
+    assert model.required_columns(group.model) == {"hand": "category", "site": "site"}
+    monkeypatch.setitem(ALGORITHM_VERSIONS, "hammer", 99)
+    with pytest.raises(InputError, match="hammer was version .* now 99.*--target group"):
+        model.scan_settings(group.model)
+
+
+def test_a_file_that_is_no_model_is_named(group, tmp_path):
+    (tmp_path / "cut.npz").write_bytes(group.model.read_bytes()[:5000])
+    (tmp_path / "empty.npz").touch()
+    np.savez(tmp_path / "objects.npz", about=np.array([{}], object))
+    np.save(tmp_path / "array.npy", np.zeros(3))
+    for path in [*tmp_path.iterdir(), group.metrics, group.nulls, group.folder, tmp_path / "none"]:
+        with pytest.raises(InputError, match="not a (Ravenry model|file)"):
+            model.scan_settings(path)

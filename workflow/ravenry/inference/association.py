@@ -1,0 +1,30 @@
+"""Whether a target goes with another variable, which could then pass for it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ravenry.inference.design import Design, orthonormal, standardised
+from ravenry.inference.permutations import PermutationResult, permutations_within
+
+PERMUTATIONS = 1999
+
+
+def association(design: Design, values: pd.Series, seed: int = 0) -> PermutationResult | None:
+    """The share of the target's variance between people that `values`, one a row, explain.
+
+    Words count as categories. None where the variable is constant, or too seldom known.
+    """
+    rows = design.first_rows[values.notna().to_numpy()[design.first_rows]]
+    if len(rows) < 3:
+        return None
+    known = pd.get_dummies(values.iloc[rows].to_frame()).to_numpy(float)
+    columns = orthonormal(standardised(known))
+    alone = replace(design.take(rows), covariates=known[:, :0], sites=np.zeros(len(rows), int))
+    if not columns.size or not alone.contrast.size:
+        return None
+    shuffled = permutations_within(alone.sites, PERMUTATIONS, np.random.default_rng(seed))
+    targets = alone.contrast[np.vstack([np.arange(len(rows)), shuffled])]
+    explained = ((columns.T @ targets) ** 2).sum(axis=1).mean(axis=1)
+    return PermutationResult(float(explained[0]), explained[1:])

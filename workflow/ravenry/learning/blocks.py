@@ -1,0 +1,284 @@
+"""The compiled loops over a block of features, (scans, features), while it is in the cache.
+
+They share a file because numba's cache notices edits only to a kernel's own file.
+"""
+
+import numpy as np
+
+from ravenry.imaging.compiled import kernel, loop
+
+ROWS_AT_ONCE = 4  # sums over scans take four rows a step, which spares loads and stores
+BLOCK_WIDTH = 384
+MIN_SPREAD = 1e-3  # a coefficient of tissue density that varies less than this is constant
+ETA = 3.0
+ZERO, ONE = np.float32(0), np.float32(1)
+
+
+@loop
+def gather(by_feature: np.ndarray, features: np.ndarray, block: np.ndarray) -> None:
+    """Fill the leading rows and columns of `block` with by_feature[features].T."""
+    for start in range(0, len(features), 16):
+        some = features[start : start + 16]
+        for scan in range(by_feature.shape[1]):
+            row = block[scan, start:]
+            for k in range(len(some)):
+                row[k] = by_feature[np.uintp(some[k]), scan]
+
+
+@loop(forceinline=True)
+def _weighted_sum(block: np.ndarray, weights: np.ndarray, total: np.ndarray) -> None:
+    for k in range(len(total)):
+        total[k] = 0
+    last = len(weights) - 1
+    for i in range(0, len(weights), ROWS_AT_ONCE):
+        a, b, c = block[i], block[min(i + 1, last)], block[min(i + 2, last)]
+        d = block[min(i + 3, last)]
+        wa, wb = weights[i], weights[i + 1] if i + 1 <= last else ZERO
+        wc = weights[i + 2] if i + 2 <= last else ZERO
+        wd = weights[i + 3] if i + 3 <= last else ZERO
+        for k in range(len(total)):
+            total[k] += wa * a[k] + wb * b[k] + wc * c[k] + wd * d[k]
+
+
+@loop
+def remove_confounds(
+    block: np.ndarray,
+    regressors: np.ndarray,
+    solver: np.ndarray,
+    sites: np.ndarray,
+    train: np.ndarray,
+    priors: np.ndarray,
+    effects: np.ndarray,
+    gains: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fit `effects` and the sites' `gains` on the training rows, and adjust all rows into `out`.
+
+    The arguments are those of `confounds.Confounds`.
+    """
+    width = block.shape[1]
+    for column in range(len(solver)):
+        _weighted_sum(block, solver[column], effects[column])
+    pooled = gains[len(priors)]
+    for site in range(len(gains)):
+        for k in range(width):
+            gains[site, k] = 0
+    training = ZERO
+    for i in range(len(regressors)):
+        source, row = block[i], out[i]
+        weight, effect = regressors[i, 0], effects[0]
+        for k in range(width):
+            row[k] = source[k] - weight * effect[k]
+        for column in range(1, len(solver)):
+            weight, effect = regressors[i, column], effects[column]
+            if weight != 0:
+                for k in range(width):
+                    row[k] -= weight * effect[k]
+        if train[i] and len(priors):
+            training += ONE
+            squares = gains[sites[i]]
+            for k in range(width):
+                squares[k] += row[k] * row[k]
+    for site in range(len(priors)):
+        for k in range(width):
+            pooled[k] += gains[site, k]
+    for site in range(len(priors)):
+        prior, share, gain = priors[site, 0], priors[site, 1] * training, gains[site]
+        for k in range(width):
+            gain[k] = ONE / np.sqrt(prior + share * gain[k] / (pooled[k] + np.float32(1e-30)))
+    for k in range(width):
+        pooled[k] = 1
+    for i in range(len(regressors)):
+        if sites[i] < len(priors):
+            row, gain = out[i], gains[sites[i]]
+            for k in range(width):
+                row[k] *= gain[k]
+
+
+@kernel
+def standardise(block: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give each column mean 0 and variance 1 over `rows`, in place; return the mean and gain."""
+    width, share = block.shape[1], np.float32(1 / len(rows))
+    mean, gain = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    for i in rows:
+        for k in range(width):
+            mean[k] += share * block[i, k]
+    for i in rows:
+        for k in range(width):
+            gain[k] += share * (block[i, k] - mean[k]) ** 2
+    for k in range(width):
+        gain[k] = ONE / np.sqrt(gain[k]) if gain[k] > np.float32(MIN_SPREAD**2) else ZERO
+    for i in range(len(block)):
+        for k in range(width):
+            block[i, k] = (block[i, k] - mean[k]) * gain[k]
+    return mean, gain
+
+
+@loop
+def _sum_cells(
+    block: np.ndarray, quads: np.ndarray, y: np.ndarray, regression: bool, sums: np.ndarray
+) -> None:
+    """`sums` is (folds + 1, 4, width): each fold's sums, then the total's.
+
+    The four are Σx and Σx² of each class, or Σx, Σx² and Σxy. A row of `quads` names four scans
+    of one fold and class, then that fold and class.
+    """
+    width, total = block.shape[1], len(sums) - 1
+    for fold in range(len(sums)):
+        for moment in range(4):
+            for k in range(width):
+                sums[fold, moment, k] = 0
+    for quad in quads:
+        if quad[4] < 0:
+            break
+        a, b, c, d = block[quad[0]], block[quad[1]], block[quad[2]], block[quad[3]]
+        plain, squares = sums[quad[4], 2 * quad[5]], sums[quad[4], 2 * quad[5] + 1]
+        for k in range(width):
+            plain[k] += a[k] + b[k] + c[k] + d[k]
+            squares[k] += a[k] * a[k] + b[k] * b[k] + c[k] * c[k] + d[k] * d[k]
+        if regression:
+            ya, yb, yc, yd, products = (
+                y[quad[0]],
+                y[quad[1]],
+                y[quad[2]],
+                y[quad[3]],
+                sums[quad[4], 2],
+            )
+            for k in range(width):
+                products[k] += ya * a[k] + yb * b[k] + yc * c[k] + yd * d[k]
+    for fold in range(total):
+        for moment in range(4):
+            whole, part = sums[total, moment], sums[fold, moment]
+            for k in range(width):
+                whole[k] += part[k]
+
+
+@loop
+def _merits(
+    sums: np.ndarray, fold: int, sizes: np.ndarray, regression: bool, merit: np.ndarray
+) -> None:
+    """1/Q over all folds but `fold`; the index of the total leaves none out."""
+    whole, part = sums[len(sums) - 1], sums[fold]
+    less = ONE if fold < len(sums) - 1 else ZERO
+    floor, eta = np.float32(MIN_SPREAD), np.float32(ETA)
+    if regression:
+        share, y_mean, y_gain = ONE / sizes[0], sizes[1], ONE / sizes[2]
+        for k in range(len(merit)):
+            mean = (whole[0, k] - less * part[0, k]) * share
+            variance = (whole[1, k] - less * part[1, k]) * share - mean * mean
+            slope = ((whole[2, k] - less * part[2, k]) * share - mean * y_mean) * y_gain
+            spread = np.sqrt(max(variance - slope * slope, floor * floor))
+            merit[k] = abs(slope) / (eta * spread)
+        return
+    share_a, share_b = ONE / sizes[0], ONE / sizes[1]
+    for k in range(len(merit)):
+        a = (whole[0, k] - less * part[0, k]) * share_a
+        b = (whole[2, k] - less * part[2, k]) * share_b
+        variance_a = max((whole[1, k] - less * part[1, k]) * share_a - a * a, floor * floor)
+        variance_b = max((whole[3, k] - less * part[3, k]) * share_b - b * b, floor * floor)
+        merit[k] = abs(a - b) / (eta * (np.sqrt(variance_a) + np.sqrt(variance_b)))
+
+
+@kernel
+def merits(
+    block: np.ndarray, quads: np.ndarray, y: np.ndarray, sizes: np.ndarray, regression: bool
+) -> np.ndarray:
+    """1/Q of each column of a block whose scans are all in one fold."""
+    sums = np.empty((2, 4, block.shape[1]), np.float32)
+    merit = np.empty(block.shape[1], np.float32)
+    _sum_cells(block, quads, y, regression, sums)
+    _merits(sums, 1, sizes, regression, merit)
+    return merit
+
+
+@loop
+def _drop_worse_half(values: np.ndarray, features: np.ndarray, state: np.ndarray) -> None:
+    """Raise the bar until a full list keeps just over half of its entries, in their order."""
+    wanted = len(values) // 2
+    low, high = state[1], ZERO
+    for k in range(len(values)):
+        high = max(high, values[k])
+    for _ in range(40):
+        bar, above = (low + high) / np.float32(2), np.int32(0)
+        for k in range(len(values)):
+            above += np.int32(values[k] > bar)
+        if above < wanted:
+            high = bar
+            continue
+        low = bar
+        if above <= wanted + wanted // 8:
+            break
+    better = 0
+    for k in range(len(values)):
+        better += values[k] > high
+    # Where the bar cannot part equal values, the earliest of them stay.
+    room, kept = wanted + wanted // 8 - better, 0
+    for k in range(len(values)):
+        value = values[k]
+        between = (value > low) & (value <= high)
+        values[kept], features[kept] = value, features[k]
+        kept += (value > high) | (between & (room > 0))
+        room -= between
+    state[0], state[1] = kept, low
+
+
+@loop
+def _keep_best(
+    merit: np.ndarray, first: int, values: np.ndarray, features: np.ndarray, state: np.ndarray
+) -> None:
+    """Append the features above the bar. `state` holds the list's length and the bar."""
+    length, bar = int(state[0]), state[1]
+    for start in range(0, len(merit), 32):
+        some, above = merit[start : start + 32], np.int32(0)
+        for k in range(len(some)):
+            above |= np.int32(some[k] > bar)
+        if not above:
+            continue
+        for k in range(len(some)):
+            if some[k] > bar:
+                values[length], features[length] = some[k], first + start + k
+                length += 1
+                if length == len(values):
+                    _drop_worse_half(values, features, state)
+                    length, bar = int(state[0]), state[1]
+    state[0] = length
+
+
+@kernel
+def screen(
+    by_feature: np.ndarray,
+    first: int,
+    cells: tuple,
+    regression: bool,
+    confounds: tuple,
+    best: tuple,
+) -> None:
+    """Rank (features, scans) for many training sets; see `ranking.best_features`."""
+    quads, y, sizes = cells
+    regressors, solver, sites, train, priors = confounds
+    values, features, states = best
+    scans, folds = by_feature.shape[1], sizes.shape[1] - 1
+    # The extra row of zeros fills up the last four scans of a cell.
+    block = np.zeros((scans + 1, BLOCK_WIDTH), np.float32)
+    adjusted = np.zeros_like(block)
+    sums = np.empty((folds + 1, 4, BLOCK_WIDTH), np.float32)
+    effects = np.empty((solver.shape[1], BLOCK_WIDTH), np.float32)
+    gains = np.empty((priors.shape[1] + 1, BLOCK_WIDTH), np.float32)
+    merit = np.empty(BLOCK_WIDTH, np.float32)
+    for start in range(0, len(by_feature), BLOCK_WIDTH):
+        columns = np.arange(start, min(start + BLOCK_WIDTH, len(by_feature)))
+        gather(by_feature, columns, block)
+        for t in range(len(quads)):
+            if len(effects):
+                remove_confounds(
+                    block, regressors[t], solver[t], sites[t], train[t], priors[t],
+                    effects, gains, adjusted,
+                )  # fmt: skip
+            _sum_cells(adjusted if len(effects) else block, quads[t], y[t], regression, sums)
+            for fold in range(folds + 1):
+                if sizes[t, fold, 0] > 0:
+                    used = merit[: len(columns)]
+                    _merits(sums, fold, sizes[t, fold], regression, used)
+                    _keep_best(
+                        used, first + start, values[t, fold], features[t, fold], states[t, fold]
+                    )

@@ -1,0 +1,177 @@
+"""The paper's classifier: features ranked by Q, standardised, under an RBF kernel."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ravenry.inference.design import Design
+from ravenry.learning import tuning
+from ravenry.learning.blocks import standardise
+from ravenry.learning.confounds import Confounds, has_confounds
+from ravenry.learning.kernels import squared_distances
+from ravenry.learning.ranking import best_features
+from ravenry.learning.store import FeatureStore
+from ravenry.learning.tasks import Task
+
+COARSE = 0
+"""As a feature count: no ranking, but every coarse coefficient."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """What the inner folds choose from. Widths are in typical distances between training scans."""
+
+    feature_counts: tuple[int, ...]
+    costs: tuple[float, ...]
+    kernel_widths: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A fitted score, as plain arrays.
+
+    A scan's `features`, less `mean`, become x. Then z = ((x - regressors @ effects) *
+    site_gains[site] - centre) * gain, and the score is intercept + Σ coefficients *
+    exp(-gamma |z - support|²). `effects` is empty without covariates and sites.
+    """
+
+    features: np.ndarray
+    mean: np.ndarray
+    effects: np.ndarray
+    site_gains: np.ndarray
+    centre: np.ndarray
+    gain: np.ndarray
+    support: np.ndarray
+    coefficients: np.ndarray
+    intercept: float
+    gamma: float
+
+    def scores(self, flat: np.ndarray, regressors: np.ndarray, sites: np.ndarray) -> np.ndarray:
+        """From (scans, all features), with the scans' `confounds.Regressors` and their sites."""
+        x = flat[:, self.features] - self.mean
+        if len(self.effects):
+            x = (x - regressors @ self.effects) * self.site_gains[sites]
+        z = ((x - self.centre) * self.gain).astype(float)
+        squared = (z**2).sum(axis=1)[:, None] + self._norms - 2 * z @ self.support.T
+        return np.exp(-self.gamma * squared) @ self.coefficients + self.intercept
+
+    @cached_property
+    def _norms(self) -> np.ndarray:
+        return np.einsum("sf,sf->s", self.support, self.support, dtype=float)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A machine, the settings that were chosen for it, and its score of every scan."""
+
+    SETTINGS = ("feature_count", "cost", "kernel_width")
+
+    machine: Machine
+    support_rows: np.ndarray
+    scores: np.ndarray
+    feature_count: int
+    cost: float
+    kernel_width: float
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    """Features of all scans, adjusted and standardised as one training set says."""
+
+    features: np.ndarray
+    values: np.ndarray
+    effects: np.ndarray
+    site_gains: np.ndarray
+    centre: np.ndarray
+    gain: np.ndarray
+
+    @classmethod
+    def of(
+        cls, store: FeatureStore, task: Task, features: np.ndarray, rows: np.ndarray
+    ) -> "_Prepared":
+        values = store.take(features)
+        nothing = np.empty((0, len(features)), np.float32)
+        effects, site_gains = task.confounds.remove(values) if task.confounds else (nothing,) * 2
+        return cls(
+            features, values, effects, site_gains, *standardise(values, np.flatnonzero(rows))
+        )
+
+    def typical_squared_distance(self, count: int | None = None) -> int:
+        return 2 * max(int(np.count_nonzero(self.gain[:count])), 1)
+
+    def distances(self, counts: list[int]) -> Iterator[np.ndarray]:
+        """Squared distances, in typical ones, on each count of leading features."""
+        gram = np.zeros((len(self.values),) * 2, np.float32)
+        for start, stop in zip([0, *counts], counts, strict=False):
+            part = self.values[:, start:stop]
+            gram += part @ part.T
+            yield squared_distances(gram) / self.typical_squared_distance(stop)
+
+
+def fit_machines(store: FeatureStore, tasks: list[Task], search: Search) -> Iterator[Fit]:
+    """Rank, tune and fit each task. Only its training scans' targets are ever read."""
+    counts = sorted({min(count, store.per_tissue) for count in search.feature_counts} - {COARSE})
+    rankings = best_features(store, tasks, counts[-1]) if counts else [np.empty(0)] * len(tasks)
+    for task, ranking in zip(tasks, rankings, strict=True):
+        yield _fit(store, task, search, counts, ranking)
+
+
+def coarse_features(store: FeatureStore, rows: np.ndarray, design: Design) -> np.ndarray:
+    """These rows' coarse features, adjusted and standardised without the target."""
+    values = store.take(store.coarse)[rows]
+    if has_confounds(design):
+        Confounds.fit(design, np.ones(len(rows), bool), values).remove(values)
+    standardise(values, np.arange(len(rows)))
+    return values
+
+
+def _kernel(distances: np.ndarray, width: float) -> np.ndarray:
+    # Times width², a cost is as strict at every width. The constant changes no machine.
+    return np.expm1(distances * np.float32(-0.5 / width**2)) * np.float32(width**2)
+
+
+def _fit(
+    store: FeatureStore, task: Task, search: Search, counts: list[int], ranking: np.ndarray
+) -> Fit:
+    split, widths = task.split, search.kernel_widths
+    coarse_distances = []
+    if COARSE in search.feature_counts:
+        # No target goes into these, so the inner folds share them.
+        coarse = _Prepared.of(store, task, store.coarse, split.train)
+        coarse_distances = list(coarse.distances([len(store.coarse)]))
+
+    def kernels(fold: int) -> Iterator[np.ndarray]:
+        distances = list(coarse_distances)
+        if counts:
+            rows = split.train & (split.folds != fold)
+            ranked = _Prepared.of(store, task, ranking[fold].ravel(), rows)
+            distances += ranked.distances([count * store.tissues for count in counts])
+        return (_kernel(each, width) for each in distances for width in widths)
+
+    choice = tuning.choose(task, kernels, search.costs)
+    which, width = divmod(choice.candidate, len(widths))
+    count = ([COARSE] * len(coarse_distances) + counts)[which]
+    if count == COARSE:
+        chosen, distances = coarse, coarse_distances[0]
+    else:
+        chosen = _Prepared.of(store, task, ranking[-1, :count].ravel(), split.train)
+        (distances,) = chosen.distances([len(chosen.features)])
+    kernel = _kernel(distances, widths[width])
+    coefficients, intercept = tuning.fit(task, kernel, choice)
+    support = np.flatnonzero(coefficients)
+    machine = Machine(
+        features=chosen.features,
+        mean=store.mean[chosen.features],
+        effects=chosen.effects,
+        site_gains=chosen.site_gains,
+        centre=chosen.centre,
+        gain=chosen.gain,
+        support=chosen.values[support],
+        coefficients=coefficients[support] * widths[width] ** 2,
+        intercept=intercept,
+        gamma=0.5 / (widths[width] ** 2 * chosen.typical_squared_distance()),
+    )
+    scores = kernel @ coefficients + intercept
+    return Fit(machine, support, scores, count, choice.cost, widths[width])

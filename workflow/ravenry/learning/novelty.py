@@ -1,0 +1,47 @@
+"""How far a scan is from those that a model was trained on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from ravenry.learning.store import FeatureStore
+
+# Added to each feature's spread, so that nearly constant ones at the brain's edge do not decide.
+LEAST_SPREAD = 0.25  # of the median spread
+FAR = 4.0  # robust standard deviations of the training scans' log distances
+NEAREST_LIMIT = 1.25
+
+
+@dataclass(frozen=True)
+class Novelty:
+    """The RMS z-score of a scan's coarse features, where a typical unseen scan has 1."""
+
+    features: np.ndarray
+    mean: np.ndarray
+    gain: np.ndarray
+    limit: float
+
+    @classmethod
+    def of(cls, store: FeatureStore) -> "Novelty":
+        squares, scans = store.take(store.coarse) ** 2, store.scans
+        totals = squares.sum(axis=0)
+        floor = max(LEAST_SPREAD**2 * float(np.median(totals)) / (scans - 1), 1e-12)
+        stretch = scans / (scans - 1)
+        # Each training scan against the others alone, as a new scan is measured.
+        distances = np.sqrt(
+            [
+                np.mean(
+                    stretch**2 * own / (np.maximum(totals - stretch * own, 0) / (scans - 2) + floor)
+                )
+                for own in squares
+            ]
+        ).clip(1e-6)
+        spread = stats.median_abs_deviation(np.log(distances), scale="normal")
+        gain = 1 / (np.sqrt(totals / (scans - 1) + floor) * np.median(distances))
+        limit = max(float(np.exp(FAR * spread)), NEAREST_LIMIT)
+        return cls(store.coarse, store.mean[store.coarse], gain.astype(np.float32), limit)
+
+    def distances(self, flat: np.ndarray) -> np.ndarray:
+        """From (scans, all features)."""
+        return np.sqrt((((flat[:, self.features] - self.mean) * self.gain) ** 2).mean(axis=1))

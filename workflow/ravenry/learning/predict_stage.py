@@ -1,0 +1,95 @@
+"""The cohort stage that applies a saved model to new scans."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.files import write_json, write_table
+from ravenry.cohort.jobs import Study
+from ravenry.imaging.template import load_template
+from ravenry.inference.design import USABLE, encode
+from ravenry.learning.files import predictions_summary
+from ravenry.learning.model import Model, refit_advice
+from ravenry.learning.tables import score_columns
+
+
+def run(study: Study) -> None:
+    """Write a row for every scan: its prediction, or why it has none, and any doubt."""
+    path = Path(study.settings["model"])
+    model = Model.load(path)
+    about = model.about
+    if load_template(study.layout.template).digest != about["template_digest"]:
+        raise InputError(
+            f"The model {path} was fitted with another template. {refit_advice(about)}"
+        )
+    wanted = [*about["coding"], *([about["site"]] if about["site"] else [])]
+    variables = study.variables.reindex(
+        index=study.scans.index, columns=list(dict.fromkeys(wanted))
+    )
+
+    table = study.scans[["participant_id", "session_id", "status", "reason"]].astype(object)
+    table["distance"] = np.nan
+    scores = {}
+    for scan in table.index[table["status"].isin(USABLE)]:
+        covariates, problems = _covariates(model, variables.loc[scan])
+        if problems:
+            _remark(table, scan, "excluded", problems)
+            continue
+        site, doubts = _site(model, variables.loc[scan])
+        flat = np.load(study.layout.scan(scan).features).reshape(1, -1)
+        scores[scan] = model.scores(flat, covariates, np.array([site]))[0]
+        table.loc[scan, "distance"] = distance = model.novelty.distances(flat)[0]
+        if distance > model.novelty.limit:
+            doubts.append(f"far from the training scans ({distance:.1f} times the usual distance)")
+        if doubts:
+            _remark(table, scan, "flagged", doubts)
+
+    stacked = np.reshape(list(scores.values()), (len(scores), len(model.machines)))
+    columns = score_columns(stacked, about["classes"], list(scores))
+    write_json(predictions_summary(study.layout), about)
+    write_table(study.layout.predictions, table.iloc[:, :2].join([columns, table.iloc[:, 2:]]))
+
+
+def _remark(table: pd.DataFrame, scan: str, status: str, reasons: list[str]) -> None:
+    earlier = table.loc[scan, "reason"]
+    known = [earlier] if isinstance(earlier, str) and earlier else []
+    table.loc[scan, ["status", "reason"]] = [status, "; ".join(known + reasons)]
+
+
+def _index(value: object, levels: list[str]) -> int:
+    """Which level a new table means, whatever its letter case; -1 for none."""
+    spelt = f"{value:g}" if isinstance(value, float) else str(value)
+    folded = [level.casefold() for level in levels]
+    return folded.index(spelt.casefold()) if spelt.casefold() in folded else -1
+
+
+def _covariates(model: Model, row: pd.Series) -> tuple[np.ndarray, list[str]]:
+    values, problems = {}, []
+    for name, levels in model.about["coding"].items():
+        value = row[name]
+        if pd.isna(value):
+            problems.append(f"no value for {name}, which the model adjusts for")
+        elif levels is None and isinstance(value, str):
+            problems.append(f"{name} is {value}, where the model needs a number")
+        elif levels is not None and _index(value, levels) < 0:
+            problems.append(f"{name} is {value}, and the model knows only {', '.join(levels)}")
+        else:
+            values[name] = value if levels is None else levels[_index(value, levels)]
+    coding = {} if problems else model.about["coding"]
+    return encode(pd.DataFrame(values, index=[0]), coding), problems
+
+
+def _site(model: Model, row: pd.Series) -> tuple[int, list[str]]:
+    column = model.about["site"]
+    if not column:
+        return 0, []
+    if pd.isna(row[column]):
+        return -1, [f"no value for {column}, so the scan is not harmonised"]
+    site = _index(row[column], model.about["sites"])
+    if site < 0 or (model.regressors and not model.regressors.site_shares[site]):
+        return -1, [
+            f"the model has not learnt the site {row[column]}, so the scan is not harmonised"
+        ]
+    return site, []

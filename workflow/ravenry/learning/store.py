@@ -1,0 +1,116 @@
+"""A cohort's features, a feature a row, in memory if they are few and otherwise on disk."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ravenry.learning.blocks import gather
+
+MEMORY_BYTES = 2**30
+CHUNK_BYTES = 2**27
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureStore:
+    """(features, scans) float32 values, less each feature's `mean`, which keeps sums precise.
+
+    The features are those of `tissues` maps, one after the other. The first `coarse_count` of
+    each are the coarse ones, which are chosen without looking at any scan.
+    """
+
+    source: np.ndarray | Path
+    mean: np.ndarray
+    scans: int
+    tissues: int
+    coarse_count: int
+
+    @classmethod
+    def of(cls, features: np.ndarray, coarse_count: int | None = None) -> "FeatureStore":
+        """From (scans, tissues, features a tissue). By default all features count as coarse."""
+        scans, tissues, size = features.shape
+        values = np.array(features.reshape(scans, -1).T, np.float32, order="C")
+        mean = _centre(values)
+        return cls(values, mean, scans, tissues, coarse_count or size)
+
+    @property
+    def per_tissue(self) -> int:
+        return len(self.mean) // self.tissues
+
+    @cached_property
+    def coarse(self) -> np.ndarray:
+        starts = np.arange(self.tissues)[:, None] * self.per_tissue
+        return (starts + np.arange(self.coarse_count)).ravel()
+
+    def _values(self) -> np.ndarray:
+        if isinstance(self.source, np.ndarray):
+            return self.source
+        # Mapped anew for each use, so that pages once read do not stay in this process.
+        return np.asarray(
+            np.memmap(self.source, np.float32, "c", shape=(len(self.mean), self.scans))
+        )
+
+    def chunks(self, tissue: int) -> Iterator[tuple[int, np.ndarray]]:
+        """One tissue's (features, scans) in parts, each with the index of its first feature."""
+        for start, stop in _ranges(tissue * self.per_tissue, self.per_tissue, self.scans):
+            yield start, self._values()[start:stop]
+
+    def take(self, features: np.ndarray) -> np.ndarray:
+        """A new (scans, features) array."""
+        block = np.empty((self.scans, len(features)), np.float32)
+        gather(self._values(), features.astype(np.int64), block)
+        return block
+
+    def gram(self) -> np.ndarray:
+        """The inner products of the whole maps."""
+        total = np.zeros((self.scans, self.scans))
+        for tissue in range(self.tissues):
+            for _, values in self.chunks(tissue):
+                total += values.T @ values
+        return total
+
+
+def _ranges(first: int, count: int, scans: int) -> list[tuple[int, int]]:
+    step = max(CHUNK_BYTES // (4 * scans), 1)
+    return [
+        (start, min(start + step, first + count)) for start in range(first, first + count, step)
+    ]
+
+
+def _centre(values: np.ndarray) -> np.ndarray:
+    mean = values.mean(axis=1)
+    values -= mean[:, None]
+    return mean
+
+
+@contextmanager
+def read_store(paths: Sequence[Path], scratch: Path, coarse_count: int) -> Iterator[FeatureStore]:
+    """A store of each scan's (tissues, features a tissue) .npy file.
+
+    A large one lives in the file `scratch`, which is removed afterwards.
+    """
+    tissues, size = np.load(paths[0], mmap_mode="r").shape
+    count, scans = tissues * size, len(paths)
+    mean = np.empty(count, np.float32)
+    in_memory = 4 * count * scans <= MEMORY_BYTES
+    values = np.empty((count if in_memory else 0, scans), np.float32)
+    scratch.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with scratch.open("wb") as file:
+            for start, stop in _ranges(0, count, scans):
+                by_scan = np.empty((scans, stop - start), np.float32)
+                for scan, path in enumerate(paths):
+                    by_scan[scan] = np.load(path, mmap_mode="r").reshape(-1)[start:stop]
+                part = (
+                    values[start:stop] if in_memory else np.empty(by_scan.shape[::-1], np.float32)
+                )
+                gather(by_scan, np.arange(scans), part)
+                mean[start:stop] = _centre(part)
+                if not in_memory:
+                    file.write(part.data)
+        yield FeatureStore(values if in_memory else scratch, mean, scans, tissues, coarse_count)
+    finally:
+        scratch.unlink(missing_ok=True)

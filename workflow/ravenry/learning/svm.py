@@ -1,0 +1,75 @@
+"""The SVM and kernel ridge regression on a given kernel, for a list of costs.
+
+A permutation test solves some 200,000 small problems. scikit-learn's SVC spends several times
+longer checking each than this takes to solve it, and cannot start from the last cost's solution.
+The solver is LIBSVM's (Fan, Chen and Lin, "Working set selection using second order information
+for training support vector machines", 2005).
+"""
+
+import numpy as np
+
+from ravenry.imaging.compiled import kernel, loop
+
+TOLERANCE = 1e-3
+MOST_STEPS_PER_ROW = 500
+
+
+@loop
+def _optimise(
+    gram: np.ndarray, low: np.ndarray, high: np.ndarray, coefficients: np.ndarray, error: np.ndarray
+) -> float:
+    """Improve signed `coefficients` in [low, high], and return the intercept.
+
+    `error` is each row's label less its decision value without the intercept.
+    """
+    rows = len(error)
+    top = bottom = 0.0
+    for _ in range(MOST_STEPS_PER_ROW * rows):
+        i, top = 0, -np.inf
+        for row in range(rows):
+            value = error[row] if coefficients[row] < high[row] else -np.inf
+            if value > top:
+                i, top = row, value
+        j, best, bottom = 0, 0.0, np.inf
+        for row in range(rows):
+            value = error[row] if coefficients[row] > low[row] else np.inf
+            bottom = min(bottom, value)
+            gap = max(top - value, 0.0)
+            curvature = max(gram[i, i] + gram[row, row] - 2.0 * gram[i, row], 1e-12)
+            if gap * gap > best * curvature:
+                j, best = row, gap * gap / curvature
+        if top - bottom < TOLERANCE:
+            break
+        room_i, room_j = high[i] - coefficients[i], coefficients[j] - low[j]
+        step = min(best / (top - error[j]), room_i, room_j)
+        coefficients[i] = high[i] if step == room_i else coefficients[i] + step
+        coefficients[j] = low[j] if step == room_j else coefficients[j] - step
+        for row in range(rows):
+            error[row] -= step * (np.float64(gram[i, row]) - gram[j, row])
+    return (top + bottom) / 2
+
+
+@kernel
+def support_vector_machines(
+    gram: np.ndarray, y: np.ndarray, weights: np.ndarray, costs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(costs, rows) coefficients and the intercepts, for 0/1 labels and rising costs."""
+    signs = 2.0 * y - 1.0
+    coefficients, error = np.zeros(len(y)), signs.copy()
+    solutions, intercepts = np.empty((len(costs), len(y))), np.empty(len(costs))
+    for index, cost in enumerate(costs):
+        bounds = cost * weights * signs
+        low, high = np.minimum(bounds, 0.0), np.maximum(bounds, 0.0)
+        intercepts[index] = _optimise(gram, low, high, coefficients, error)
+        solutions[index] = coefficients
+    return solutions, intercepts
+
+
+def ridge_regressions(
+    gram: np.ndarray, y: np.ndarray, weights: np.ndarray, costs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for values: the least-squares SVM, which is kernel ridge with a free intercept."""
+    sides = np.stack([y, np.ones(len(y))], axis=1)
+    solved = np.stack([np.linalg.solve(gram + np.diag(1 / (c * weights)), sides) for c in costs])
+    intercepts = solved[..., 0].sum(axis=1) / solved[..., 1].sum(axis=1)
+    return solved[..., 0] - intercepts[:, None] * solved[..., 1], intercepts

@@ -1,0 +1,237 @@
+"""The cohort stage that analyses one target: do the groups differ, how well, and where."""
+
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.files import replacing, write_json, write_table
+from ravenry.cohort.jobs import Settings, Study, Target
+from ravenry.imaging.compiled import use_threads
+from ravenry.imaging.template import load_template
+from ravenry.inference.association import association
+from ravenry.inference.design import Design, prediction_design, testing_design
+from ravenry.inference.peaks import RegionNames
+from ravenry.inference.permutations import SIGNIFICANT
+from ravenry.learning import baselines, metrics
+from ravenry.learning.files import METRICS_FORMAT, TargetFiles
+from ravenry.learning.kfda import regional_kfda_test
+from ravenry.learning.machine import coarse_features
+from ravenry.learning.maps_stage import MapWriter
+from ravenry.learning.model import Model, provenance
+from ravenry.learning.novelty import Novelty
+from ravenry.learning.space import FeatureSpace
+from ravenry.learning.split_tests import split_tests
+from ravenry.learning.store import FeatureStore, read_store
+from ravenry.learning.tables import score_columns
+from ravenry.learning.validation import Procedure, Repeat
+
+Result = dict[str, Any]
+
+
+def run(study: Study, target: Target) -> None:
+    """Write the target's folder. Raises InputError where the target cannot be analysed."""
+    use_threads(study.threads)
+    # Threads share out whole folds, so that no sum's order depends on their number.
+    with threadpool_limits(1):
+        _analyse(study, target)
+
+
+def _analyse(study: Study, target: Target) -> None:
+    settings, files = study.settings, TargetFiles(study.layout.target(target.folder))
+    design = prediction_design(study, target)
+    tested = testing_design(study, target, icv=settings["tests"]["adjust_for_icv"])
+    for stale in [files.metrics, *files.optional]:
+        stale.unlink(missing_ok=True)
+    template = load_template(study.layout.template)
+    maps = MapWriter(FeatureSpace.of(template, settings), RegionNames(template), files)
+    cohort = _cohort(design, target, settings)
+    about = cohort | provenance(settings, template.digest) | {"coding": design.coding}
+    result: Result = {"format_version": METRICS_FORMAT, **cohort}
+    result |= _learn(study, design, tested, maps, about)
+    result["voxelwise"] = None
+    if settings["tests"]["voxelwise_permutations"]:
+        paths = [study.layout.scan(scan).features for scan in tested.scans]
+        result["voxelwise"] = maps.voxelwise(paths, tested, settings)
+    result["confounds"] = _confounds(study, target, design)
+    result["left_out"] = [{"scan": scan, "reason": why} for scan, why in design.left_out.items()]
+    result["notes"] = _notes(study, design, tested, result["validation"])
+    write_json(files.metrics, result)
+
+
+def _learn(study: Study, design: Design, tested: Design, maps: MapWriter, about: Result) -> Result:
+    """All that needs the whole cohort's features at hand."""
+    settings, files = study.settings, maps.files
+    paths = [study.layout.scan(scan).features for scan in design.scans]
+    # Apart, so that one step's settings do not change another's draws.
+    folds, intervals, relabelled, final = np.random.default_rng(settings["seed"]).spawn(4)
+    with read_store(paths, files.scratch("features"), maps.space.coarse_count) as store:
+        procedure = Procedure.of(store, design, settings["learning"])
+        repeats = procedure.repeats(design, folds)
+        scores = procedure.out_of_fold(repeats)
+        figures = metrics.summary(design, scores.mean(axis=0), intervals)
+        result = figures | {"per_repeat": [metrics.main_figure(design, each) for each in scores]}
+        result |= _baselines(study, about["target"], procedure, repeats, intervals)
+        group_test, test_null = _group_test(store, maps.space, design, tested, settings)
+        accuracy_test, accuracy_null = _accuracy_test(
+            procedure, design, scores[0], result, settings, relabelled
+        )
+        result |= group_test | accuracy_test | _validation(procedure)
+        about = about | {
+            "cross_validation": figures,
+            "beats_chance": result["beats_chance"],
+            "calibration": metrics.calibration(design, scores),
+        }
+        result |= _final_model(procedure, design, maps, about, final)
+    with replacing(files.nulls) as partial:
+        np.savez(partial, test=test_null, accuracy=accuracy_null)
+    table = study.scans.loc[list(design.scans), ["participant_id", "session_id"]]
+    table["observed"] = np.array(design.classes)[design.y] if design.classes else design.y
+    columns = score_columns(scores.mean(axis=0), design.classes, list(design.scans))
+    write_table(files.predictions, table.join(columns))
+    return result
+
+
+def _final_model(
+    procedure: Procedure, design: Design, maps: MapWriter, about: Result, rng: np.random.Generator
+) -> Result:
+    tasks, fits = procedure.fit(design, rng)
+    regressors = tasks[0].confounds.coding if tasks[0].confounds else None
+    machines = [fit.machine for fit in fits]
+    Model(about, machines, regressors, Novelty.of(procedure.store)).save(maps.files.model)
+    contrasts = list(design.classes[-len(fits) :]) or [about["target"]]
+    return {
+        "difference_maps": maps.differences(contrasts, tasks, fits),
+        "chosen": [
+            {"contrast": contrast} | {name: getattr(fit, name) for name in fit.SETTINGS}
+            for contrast, fit in zip(contrasts, fits, strict=True)
+        ],
+    }
+
+
+def _cohort(design: Design, target: Target, settings: Settings) -> Result:
+    of_people = design.y[design.first_rows]
+    return {
+        "target": target.column,
+        "kind": target.kind,
+        "classes": list(design.classes),
+        "positive_class": design.classes[1] if len(design.classes) == 2 else None,
+        "people": len(of_people),
+        "scans": len(design),
+        "groups": {
+            name: {
+                "people": int(np.sum(of_people == index)),
+                "scans": int(np.sum(design.y == index)),
+            }
+            for index, name in enumerate(design.classes)
+        },
+        "covariates": list(design.coding),
+        "site": settings["site"],
+        "sites": list(design.site_names),
+    }
+
+
+def _validation(procedure: Procedure) -> Result:
+    scheme = vars(procedure.scheme).copy()
+    return {"validation": {"scheme": scheme.pop("name"), **scheme, **vars(procedure.search)}}
+
+
+def _baselines(
+    study: Study, target: str, procedure: Procedure, repeats: list[Repeat], rng: np.random.Generator
+) -> Result:
+    design = repeats[0][0]
+    scorers = {"linear_voxels": baselines.linear_voxels(procedure.store.gram())}
+    volumes = study.variables.reindex(index=list(design.scans), columns=["icv"])["icv"]
+    if target != "icv" and volumes.notna().all():
+        scorers["head_size"] = baselines.head_size(volumes.to_numpy(float))
+    rivals = {
+        name: metrics.summary(design, procedure.out_of_fold(repeats, scorer).mean(axis=0), rng)
+        for name, scorer in scorers.items()
+    }
+    result: Result = {"baselines": {"head_size": None} | rivals}
+    if not design.classes:
+        guesses = procedure.out_of_fold(repeats, baselines.chance_scores).mean(axis=0)
+        result["chance_mae"] = metrics.main_figure(design, guesses)
+    return result
+
+
+def _group_test(
+    store: FeatureStore, space: FeatureSpace, design: Design, tested: Design, settings: Settings
+) -> tuple[Result, np.ndarray]:
+    rows = {scan: row for row, scan in enumerate(design.scans)}
+    values = coarse_features(store, np.array([rows[scan] for scan in tested.scans]), tested)
+    gram, regions = (values @ values.T).astype(float), space.coarse_regions()
+    parts = (values[:, regions == region] for region in np.unique(regions))
+    options = {"permutations": settings["tests"]["permutations"], "seed": settings["seed"]}
+    test = regional_kfda_test(gram, (part @ part.T for part in parts), tested, **options)
+    result: Result = {
+        "p_value": test.p_value,
+        "test": {
+            "statistic": test.statistic,
+            "permutations": len(test.null),
+            "people": len(tested),
+            "session": settings["tests"]["session"],
+            "covariates": list(tested.coding),
+        },
+    }
+    outcome = np.array(tested.classes)[tested.y] if tested.classes else tested.y
+    try:
+        result["split_tests"] = split_tests(gram, outcome, tested.nuisance, **options)
+    except InputError as error:
+        result |= {"split_tests": None, "split_tests_reason": str(error)}
+    return result, test.null
+
+
+def _accuracy_test(
+    procedure: Procedure,
+    design: Design,
+    scores: np.ndarray,
+    figures: Result,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> tuple[Result, np.ndarray]:
+    count = settings["learning"]["permutations"]
+    if not count:
+        beats = (
+            figures["balanced_accuracy_interval"][0] > 1 / len(design.classes)
+            if design.classes
+            else figures["mae_interval"][1] < figures["chance_mae"]
+        )
+        return {"accuracy_p_value": None, "accuracy_test": None, "beats_chance": beats}, np.empty(0)
+    test = procedure.permutation_test(design, scores, count, rng)
+    null = np.abs(test.null)
+    described = {"statistic": abs(test.statistic), "permutations": count, "null_mean": null.mean()}
+    return {
+        "accuracy_p_value": test.p_value,
+        "accuracy_test": described,
+        "beats_chance": test.p_value <= SIGNIFICANT,
+    }, null
+
+
+def _confounds(study: Study, target: Target, design: Design) -> list[Result]:
+    site, found = study.settings["site"], []
+    for column in study.variables.columns.drop(target.column):
+        test = association(design, study.variables.loc[list(design.scans), column])
+        if test is not None:
+            found.append(
+                {
+                    "column": column,
+                    "kind": "site" if column == site else "covariate",
+                    "p_value": test.p_value,
+                    "explained": test.statistic,
+                    "confounded": test.p_value <= SIGNIFICANT,
+                    "adjusted_in_prediction": column == site or column in design.coding,
+                }
+            )
+    return found
+
+
+def _notes(study: Study, design: Design, tested: Design, validation: Result) -> list[str]:
+    notes = list(dict.fromkeys([*design.notes, *tested.notes]))
+    asked, used = study.settings["learning"]["folds"], validation["folds"]
+    if validation["scheme"] == "folds" and used < asked:
+        notes.append(f"There are too few people for {asked} folds, so {used} were used.")
+    if validation["scheme"] == "leave-site-out":
+        notes.append("A held-out site is unseen in training, so its scans are not harmonised.")
+    return notes

@@ -1,0 +1,47 @@
+"""One thing to learn: a contrast of the target, on one training set."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ravenry.inference.design import Design
+from ravenry.learning.confounds import Confounds, has_confounds
+from ravenry.learning.splits import Split
+
+
+@dataclass(frozen=True)
+class Task:
+    """`y` is 1 for the contrast's class and 0 for the rest, or the target's value."""
+
+    y: np.ndarray
+    regression: bool
+    split: Split
+    scan_weights: np.ndarray
+    confounds: Confounds | None = None
+
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        """Weights of these rows under which people count alike, and so do the two sides."""
+        weights = self.scan_weights[rows]
+        if self.regression:
+            return weights
+        sides = self.y[rows].astype(int)
+        totals = np.bincount(sides, weights, minlength=2)
+        return weights * totals.mean() / totals[sides]
+
+
+def contrasts(design: Design) -> list[np.ndarray]:
+    """The values, the second of two classes, or each class against the rest."""
+    if len(design.classes) > 2:
+        return [(design.y == index).astype(float) for index in range(len(design.classes))]
+    return [design.y.astype(float)]
+
+
+def scan_weights(design: Design) -> np.ndarray:
+    return 1 / np.bincount(design.people)[design.people]
+
+
+def tasks_of(design: Design, split: Split, sample: np.ndarray) -> list[Task]:
+    """A task for each contrast. `sample`, (scans, features), gives the sites' priors."""
+    confounds = Confounds.fit(design, split.train, sample) if has_confounds(design) else None
+    weights = scan_weights(design)
+    return [Task(y, not design.classes, split, weights, confounds) for y in contrasts(design)]

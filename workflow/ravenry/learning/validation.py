@@ -1,0 +1,96 @@
+"""Cross-validating the whole procedure, and its permutation test."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ravenry.cohort.jobs import Settings
+from ravenry.imaging.compiled import each
+from ravenry.inference.design import Design
+from ravenry.inference.permutations import PermutationResult
+from ravenry.learning import metrics
+from ravenry.learning.machine import Fit, Search, fit_machines
+from ravenry.learning.relabelling import relabellings
+from ravenry.learning.splits import Scheme, Split
+from ravenry.learning.store import FeatureStore
+from ravenry.learning.tasks import Task, contrasts, tasks_of
+
+TASKS_A_PASS = 48
+FEWEST_PASSES = 4  # so that threads share even a short job
+PRIOR_FEATURES = 2000
+SPLITS_AT_ONCE = 1000
+
+Scorer = Callable[[list[Task]], Iterable[np.ndarray]]
+"""For each task, the scores of all scans."""
+
+Repeat = tuple[Design, list[Split]]
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """Everything that is learnt from a cohort's features, from the confounds to the calibration."""
+
+    store: FeatureStore
+    search: Search
+    scheme: Scheme
+
+    @classmethod
+    def of(cls, store: FeatureStore, design: Design, learning: Settings) -> "Procedure":
+        """From the `learning` settings."""
+        search = [tuple(learning[name]) for name in ("feature_counts", "costs", "kernel_widths")]
+        scheme = [learning[name] for name in ("validation", "folds", "repeats", "inner_folds")]
+        return cls(store, Search(*search), Scheme(*scheme).for_design(design))
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        return self.store.take(np.linspace(0, len(self.store.mean) - 1, PRIOR_FEATURES))
+
+    def repeats(self, design: Design, rng: np.random.Generator) -> list[Repeat]:
+        scheme = self.scheme.for_design(design)
+        return [(design, scheme.splits(design, rng)) for _ in range(scheme.repeats)]
+
+    def out_of_fold(self, repeats: list[Repeat], scorer: Scorer | None = None) -> np.ndarray:
+        """(repeats, scans, contrasts) scores, by the paper's machine or another `scorer`."""
+        jobs = [(design, split) for design, splits in repeats for split in splits]
+        count = len(contrasts(jobs[0][0]))
+
+        def run(some: list[tuple[Design, Split]]) -> np.ndarray:
+            tasks = [task for job in some for task in tasks_of(*job, self._sample)]
+            return np.reshape(list((scorer or self._scores)(tasks)), (len(some), count, -1))
+
+        step = max(min(TASKS_A_PASS // count, -(-len(jobs) // FEWEST_PASSES)), 1)
+        scores = np.concatenate(each(run, [jobs[i : i + step] for i in range(0, len(jobs), step)]))
+        held_out = np.stack([split.test for _, split in jobs])[:, None]
+        starts = np.cumsum([0, *(len(splits) for _, splits in repeats[:-1])])
+        totals = np.add.reduceat(np.where(held_out, scores, 0), starts)
+        return (totals / np.add.reduceat(held_out, starts, dtype=int)).transpose(0, 2, 1)
+
+    def permutation_test(
+        self, design: Design, scores: np.ndarray, permutations: int, rng: np.random.Generator
+    ) -> PermutationResult:
+        """Does one repeat's (scans, contrasts) `scores` beat chance? Larger statistics are better.
+
+        Each permutation draws its own folds, and ranks, tunes and fits in each of them again.
+        """
+        scheme, sign = self.scheme.for_design(design), 1 if design.classes else -1
+        designs = list(relabellings(design, permutations, rng))
+        null: list[float] = []
+        step = max(SPLITS_AT_ONCE // scheme.folds, 1)
+        for start in range(0, permutations, step):
+            some = designs[start : start + step]
+            results = self.out_of_fold([(other, scheme.splits(other, rng)) for other in some])
+            null += map(metrics.main_figure, some, results)
+        return PermutationResult(sign * metrics.main_figure(design, scores), sign * np.array(null))
+
+    def fit(self, design: Design, rng: np.random.Generator) -> tuple[list[Task], list[Fit]]:
+        """A machine for each contrast, on every scan."""
+        everyone = np.ones(len(design), bool)
+        tasks = tasks_of(
+            design, self.scheme.training(design, everyone, ~everyone, rng), self._sample
+        )
+        return tasks, list(fit_machines(self.store, tasks, self.search))
+
+    def _scores(self, tasks: list[Task]) -> Iterable[np.ndarray]:
+        return (fit.scores for fit in fit_machines(self.store, tasks, self.search))
