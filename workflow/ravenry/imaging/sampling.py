@@ -1,12 +1,15 @@
 """Reading images at points of the world. Points are float32 arrays (3, n)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from ravenry.imaging.compiled import in_parts, loop
 from ravenry.imaging.trilinear import LANES, moved, trilinear, within
 from ravenry.imaging.volume import Grid, Volume
+
+SLAB_VOXELS = 200_000
 
 
 def single(array: np.ndarray) -> np.ndarray:
@@ -102,13 +105,33 @@ def as_volume(values: np.ndarray, grid: Grid, mask: np.ndarray | None = None) ->
     return Volume(data, grid.affine)
 
 
+def tabulate(function: Callable[[np.ndarray], np.ndarray], grid: Grid) -> Volume:
+    """A function of points as an image, worked out in slabs so that no large list is held."""
+    planes = max(SLAB_VOXELS // (grid.shape[1] * grid.shape[2]), 1)
+    rest = (slice(0, grid.shape[1]), slice(0, grid.shape[2]))
+    data = None
+    for start in range(0, grid.shape[0], planes):
+        slab = slice(start, min(start + planes, grid.shape[0]))
+        values = function(centres(grid.window((slab, *rest))))
+        if data is None:
+            data = np.empty((*grid.shape, *values.shape[:-1]), values.dtype)
+        flat = data[slab].reshape(values.shape[-1], -1)
+        for lane, channel in enumerate(np.atleast_2d(values)):
+            flat[:, lane] = channel
+    assert data is not None
+    return Volume(data, grid.affine)
+
+
 def resample(
     volume: Volume, grid: Grid, affine: np.ndarray | None = None, *, extend: bool = False
 ) -> Volume:
     """The image on another grid. `affine` takes the grid's world to the image's."""
     placed = grid if affine is None else Grid(grid.shape, affine @ grid.affine)
-    return as_volume(sample(volume, centres(placed), extend=extend), grid)
+    source = volume.holding(single(volume.data))
+    return Volume(tabulate(partial(sample, source, extend=extend), placed).data, grid.affine)
 
 
-def resample_labels(volume: Volume, grid: Grid) -> Volume:
-    return as_volume(sample_labels(volume, centres(grid)), grid)
+def resample_labels(volume: Volume, grid: Grid, mapping: Callable = np.asarray) -> Volume:
+    """Labels on another grid. `mapping` takes the grid's points to the labels' world."""
+    source = volume.holding(np.require(volume.data, np.int32, ["C", "W", "E"]))
+    return tabulate(lambda points: sample_labels(source, mapping(points)), grid)

@@ -8,7 +8,7 @@ import numpy as np
 from ravenry.cohort.files import read_json, replacing, write_json
 from ravenry.imaging.volume import Grid, Volume
 
-LAYERS = ("t1", "gm", "wm", "csf", "nuclei", "mask", "atlas")
+LAYERS = ("t1", "gm", "wm", "csf", "nuclei", "depth", "mask", "atlas")
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +17,7 @@ class Template:
 
     `t1` is 1 in white matter and 0 outside `mask`. `gm`, `wm` and `csf` sum to 1 inside it.
     `nuclei` is the part of `gm` that looks almost like white matter: thalamus, putamen, pallidum.
+    `depth` is the distance in mm from the edge of `mask`, negative outside.
     """
 
     t1: Volume
@@ -24,6 +25,7 @@ class Template:
     wm: Volume
     csf: Volume
     nuclei: Volume
+    depth: Volume
     mask: Volume
     atlas: Volume
     names: dict[int, str]

@@ -54,7 +54,7 @@ def build_template(chosen: Settings | None = None) -> Template:
 
     priors = _priors(layers, mask, regions(NUCLEI), regions(BRAINSTEM))
     t1 = layers["t1"] * mask / np.median(layers["t1"][priors["wm"] > 0.9])
-    arrays = {"t1": t1, **priors, "mask": mask, "atlas": atlas.data}
+    arrays = {"t1": t1, **priors, "depth": _depth(mask, grid), "mask": mask, "atlas": atlas.data}
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in paths.values())).hexdigest()
     volumes = {key: Volume(array, grid.affine) for key, array in arrays.items()}
     return Template(**volumes, names=names, digest=digest)
@@ -95,6 +95,15 @@ def _grid_around(t1: Volume) -> Grid:
 
 def _on_grid(image: Volume, grid: Grid) -> np.ndarray:
     return np.maximum(resample(coarsen(image, 1.0), grid).data, 0)
+
+
+def _depth(mask: np.ndarray, grid: Grid) -> np.ndarray:
+    # Taken at 2 mm, which is eight times faster; the smooth mask places the edge within a voxel.
+    share = coarsen(smooth(Volume(mask, grid.affine), 1.0), 2.0)
+    inside = share.data > 0.5
+    steps = ndimage.distance_transform_edt(inside) - ndimage.distance_transform_edt(~inside)
+    depth = np.where(np.abs(steps) > 1, 2 * steps - np.sign(steps), 3 * (share.data - 0.5))
+    return resample(share.holding(depth), grid, extend=True).data
 
 
 def _priors(

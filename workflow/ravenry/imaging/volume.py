@@ -37,6 +37,10 @@ class Grid:
         shift[:3, 3] = [side.start for side in box]
         return Grid(tuple(side.stop - side.start for side in box), self.affine @ shift)
 
+    def reoriented(self) -> "Grid":
+        """The same voxels in RAS order."""
+        return Volume(np.broadcast_to(0, self.shape), self.affine).reoriented().grid
+
     def corners(self) -> np.ndarray:
         """The outer corners of the box, (3, 8)."""
         indices = np.indices((2, 2, 2)).reshape(3, -1) * np.array(self.shape)[:, None] - 0.5

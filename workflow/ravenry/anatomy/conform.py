@@ -1,0 +1,37 @@
+"""Bringing any scan to one axis order and intensity scale, without interpolation."""
+
+import numpy as np
+
+from ravenry.cohort.errors import UnusableScan
+from ravenry.imaging.rebin import rebin
+from ravenry.imaging.volume import Volume
+
+FINEST_MM3 = 0.2  # smaller voxels are averaged: they cost memory and add nothing at 1 mm
+THICKEST_MM = 8.0
+NARROWEST_MM = 60.0
+SAMPLED_VOXELS = 500_000
+
+
+def conform(scan: Volume) -> Volume:
+    """The scan in RAS order, with no negative or extreme voxel, and bright tissue at about 1."""
+    spacing = scan.grid.spacing
+    if spacing.max() > THICKEST_MM:
+        raise UnusableScan(f"its voxels are {spacing.max():.3g} mm long, over {THICKEST_MM:g} mm")
+    extent = (spacing * scan.data.shape).min()
+    if extent < NARROWEST_MM:
+        raise UnusableScan(f"the image is only {extent:.3g} mm across, too little for a brain")
+    scan = scan.reoriented()
+    stride = max(round((scan.data.size / SAMPLED_VOXELS) ** (1 / 3)), 1)
+    values = scan.data[::stride, ::stride, ::stride]
+    values = values[values > 0]
+    if values.size < 1000 or values.min() == values.max():
+        raise UnusableScan("the image is empty, or has only one value")
+    top = np.percentile(values, 99)
+    bright = np.percentile(values[values > 0.2 * top], 75)
+    data = np.clip(scan.data, 0, 1.5 * top, out=np.empty(scan.data.shape, np.float32))
+    data /= bright
+    scan = scan.holding(data)
+    if scan.grid.voxel_volume < FINEST_MM3:
+        spacing = scan.grid.spacing
+        scan = rebin(scan, scan.grid.at(spacing * np.ceil(0.6 / spacing)))
+    return scan

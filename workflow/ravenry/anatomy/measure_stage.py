@@ -1,0 +1,94 @@
+"""The measure stage: RAVENS maps, atlas labels, volumes and QC figures, from the stored warp."""
+
+from functools import partial
+
+import numpy as np
+
+from ravenry.anatomy.quality import failures
+from ravenry.anatomy.ravens import ravens_maps
+from ravenry.anatomy.regions import label_scan, region_volumes
+from ravenry.anatomy.slices import HEAD_SLICES, WHITE, cut
+from ravenry.cohort.files import read_json, replacing
+from ravenry.cohort.jobs import Record, ScanJob
+from ravenry.cohort.layout import TISSUES
+from ravenry.imaging.compiled import each, use_threads
+from ravenry.imaging.io import write_image
+from ravenry.imaging.rebin import rebin
+from ravenry.imaging.template import Template, load_template
+from ravenry.imaging.volume import Volume, move
+from ravenry.registration.segmented import read_segmented
+from ravenry.registration.transform import Warp, read_warp
+
+# Stored maps are multiples of this, so that their files compress.
+PRECISION = 2.0**-12
+
+
+def run(job: ScanJob) -> Record:
+    use_threads(job.threads)
+    files, template = job.files, load_template(job.layout.template)
+    anatomy = read_json(files.record("anatomy"))
+    affine = np.array(anatomy["affine"])
+    native, (corrected, *tissues) = read_segmented(files)
+    warp, inverse = each(read_warp, (files.to_template, files.from_template))
+    grid = template.grid.at(job.settings["resolution"])
+
+    maps = ravens_maps(tissues, warp, inverse, grid)
+    warped = warp.pull(corrected, grid)
+    labels = label_scan(tissues, inverse, template)
+    outputs = zip((*map(files.ravens, TISSUES), files.warped), (*maps, warped), strict=True)
+    each(lambda output: write_image(output[0], _rounded(output[1])), outputs)
+    small = labels.holding(labels.data.astype(np.min_scalar_type(max(template.names))))
+    write_image(files.atlas, small.pasted_into(native.reoriented()).reoriented(native.affine))
+
+    gm, wm, csf = tissues
+    mask = gm.holding(gm.data + wm.data + csf.data)
+    fractions = {"gm": gm, "wm": wm, "csf": csf, "mask": mask}
+    in_scan = {name: (image, 255.0) for name, image in fractions.items()}
+    in_template = {
+        "template": (template.t1, WHITE),
+        "template_wm": (template.wm, 255.0),
+        "ravens_gm": (maps[0], 100.0),
+    }
+    with np.load(files.work / HEAD_SLICES) as head, replacing(files.qc_slices) as path:
+        np.savez_compressed(
+            path,
+            allow_pickle=False,
+            **head,
+            **cut(template.grid, in_scan, partial(move, affine)),
+            **cut(template.grid, {"warped": (corrected, WHITE)}, warp),
+            **cut(template.grid, in_template),
+        )
+
+    volumes = {
+        name: float(image.data.sum(dtype=float) * image.grid.voxel_volume)
+        for name, image in (("gm", gm), ("wm", wm), ("csf", csf), ("icv", mask))
+    }
+    figures = _warp_figures(warped, warp, affine, template) | anatomy["qc"]
+    return {
+        "qc": figures,
+        "volumes": volumes | region_volumes(labels, template.names),
+        "stripped": anatomy["stripped"],
+        "notes": anatomy["notes"],
+        "given": anatomy["given"],
+        "failures": failures(figures | volumes),
+    }
+
+
+def _rounded(volume: Volume) -> Volume:
+    return volume.holding(np.rint(volume.data / PRECISION) * PRECISION)
+
+
+def _warp_figures(
+    warped: Volume, warp: Warp, affine: np.ndarray, template: Template
+) -> dict[str, float]:
+    # Compared at 2 mm at the finest, so that the figure means the same at every resolution.
+    grid = template.grid.at(max(2.0, warped.grid.spacing[0]))
+    brain = rebin(template.depth, grid).data > 2
+    fit = np.corrcoef(rebin(warped, grid).data[brain], rebin(template.t1, grid).data[brain])[0, 1]
+    jacobian = warp.jacobian()
+    inside = jacobian.data[rebin(template.mask, jacobian.grid).data > 0.5] / np.linalg.det(affine)
+    return {
+        "template_fit": float(np.nan_to_num(fit)),
+        "jacobian_min": float(inside.min()),
+        "jacobian_max": float(inside.max()),
+    }

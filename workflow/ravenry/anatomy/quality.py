@@ -1,0 +1,122 @@
+"""What the QC figures mean, which values exclude a scan, and which make it an outlier."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+OUTLYING = 4.0  # robust standard deviations from the cohort's median
+SMALLEST_COHORT = 8  # fewer scans have no spread to compare with
+LOW, HIGH, EITHER = -1, 1, 0
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A QC figure, the side on which it is bad, and its limits as (lowest, highest).
+
+    Outliers are judged on the logarithm, whose spread is taken to be at least `least_spread`, so
+    that a uniform cohort flags no trifles. Figures without one have only their fixed limits.
+    """
+
+    label: str
+    unit: str
+    meaning: str
+    bad: int
+    least_spread: float | None = None
+    sound: tuple[float, float] = (-np.inf, np.inf)
+    usable: tuple[float, float] = (-np.inf, np.inf)
+
+
+FIGURES = {
+    "template_fit": Figure(
+        "Template fit", "", "Correlation of the warped brain with the template.",
+        LOW, 0.02, sound=(0.7, np.inf), usable=(0.6, np.inf),
+    ),
+    "noise": Figure(
+        "Noise", "", "Noise in white matter, as a share of its intensity.",
+        HIGH, 0.25, sound=(0, 0.12),
+    ),
+    "contrast": Figure(
+        "Contrast", "", "How much darker grey matter is than white, as a share of white.",
+        LOW, 0.15, sound=(0.1, np.inf),
+    ),
+    "shading": Figure(
+        "Shading", "", "Ratio of the brightest to the darkest part of the bias field.", HIGH, 0.15,
+    ),
+    "jacobian_min": Figure(
+        "Least Jacobian", "", "The smallest local volume relative to the template, head size aside.",
+        LOW, 0.4, usable=(0, np.inf),
+    ),
+    "jacobian_max": Figure(
+        "Greatest Jacobian", "", "The largest local volume relative to the template, head size aside.",
+        HIGH, 0.4,
+    ),
+    "out_of_view": Figure(
+        "Share of the brain cut off", "", "Share of the brain that lies outside the image.",
+        HIGH, sound=(0, 0.01), usable=(0, 0.1),
+    ),
+    "voxel_mm": Figure(
+        "Longest voxel edge", "mm", "Thick slices blur thin cortex into its neighbours.",
+        HIGH, 0.15, sound=(0, 4.5),
+    ),
+    "icv": Figure(
+        "Intracranial volume", "mm³", "GM, WM and CSF together.",
+        EITHER, 0.08, usable=(6e5, 2.6e6),
+    ),
+    "gm": Figure("Grey matter", "mm³", "Volume of grey matter.", EITHER, 0.08, usable=(2.5e5, 1.4e6)),
+    "wm": Figure("White matter", "mm³", "Volume of white matter.", EITHER, 0.1, usable=(1.5e5, 1.1e6)),
+    "csf": Figure("CSF", "mm³", "Volume of CSF inside the brain mask.", HIGH, 0.25),
+}  # fmt: skip
+
+
+def _described(figure: Figure, value: float) -> str:
+    number = f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
+    return f"{figure.label} {number} {figure.unit}".strip()
+
+
+def _beyond(figure: Figure, value: float, limits: tuple[float, float]) -> str | None:
+    if value < limits[0]:
+        return f"{_described(figure, value)} is too low"
+    return f"{_described(figure, value)} is too high" if value > limits[1] else None
+
+
+def failures(values: dict[str, float]) -> list[str]:
+    """Why a scan with these figures and volumes cannot be used; empty for most."""
+    found = (_beyond(figure, values[name], figure.usable) for name, figure in FIGURES.items())
+    return [reason for reason in found if reason]
+
+
+def _deviations(qc: "pd.DataFrame") -> "pd.DataFrame":
+    """Robust standard deviations from the cohort's median, towards each figure's bad side."""
+    scores = qc[[]].copy()
+    for name, figure in FIGURES.items():
+        if figure.least_spread is not None and name in qc and qc[name].notna().any():
+            logs = np.log(qc[name].astype(float).clip(lower=1e-6))
+            centred = logs - logs.median()
+            z = centred / max(1.4826 * centred.abs().median(), figure.least_spread)
+            scores[name] = z.abs() if figure.bad == EITHER else z * figure.bad
+    return scores
+
+
+def severity(qc: "pd.DataFrame") -> "pd.Series":
+    """Each scan's worst deviation from the cohort, for listing the worst first."""
+    return _deviations(qc).max(axis=1)
+
+
+def outliers(qc: "pd.DataFrame") -> dict[str, str]:
+    """The scans to flag, with reasons. `qc` has a row a scan, and a column a figure or volume."""
+    unusual = (_deviations(qc) > OUTLYING).to_dict("index") if len(qc) >= SMALLEST_COHORT else {}
+    flagged = {}
+    for scan, values in qc.to_dict("index").items():
+        reasons = []
+        for name, figure in FIGURES.items():
+            if name in values and (reason := _beyond(figure, values[name], figure.sound)):
+                reasons.append(reason)
+            elif unusual.get(scan, {}).get(name):
+                reasons.append(f"{_described(figure, values[name])} is unusual for this cohort")
+        if reasons:
+            flagged[str(scan)] = "; ".join(reasons)
+    return flagged

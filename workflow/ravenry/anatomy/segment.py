@@ -1,0 +1,152 @@
+"""From a head or a stripped brain to its mask, corrected intensities and tissue fractions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ravenry.anatomy.bias import BiasModel, shading_at
+from ravenry.anatomy.brain_mask import CERTAIN_MM, REACH_MM, brain_tissue, intracranial
+from ravenry.anatomy.tissues import MAD_TO_SD, classify, estimate
+from ravenry.cohort.errors import UnusableScan
+from ravenry.imaging.filters import coarsen, denoise, dilate, erode
+from ravenry.imaging.sampling import as_volume, centres, interleave, sample
+from ravenry.imaging.template import Template
+from ravenry.imaging.trilinear import LANES
+from ravenry.imaging.volume import Box, Grid, Volume, move
+from ravenry.registration.affine import align
+from ravenry.registration.rough import rough_warp
+from ravenry.registration.transform import Warp
+
+LEAST_FIT = 0.28
+ESTIMATION_MM = 2.0
+DENOISING = 4.0  # neighbours within this many noise deviations are averaged
+SCALP_MM = (4.0, 16.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """Volumes cropped to the brain. `affine` takes template points to scan points."""
+
+    mask: Volume
+    corrected: Volume
+    gm: Volume
+    wm: Volume
+    affine: np.ndarray
+    stripped: bool
+    figures: dict[str, float]
+
+
+def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) -> Segmentation:
+    """Segment a conformed scan, within a user's own brain mask on its grid if there is one."""
+    if mask is not None:
+        scan = scan.holding(scan.data * mask)
+    small = coarsen(scan, ESTIMATION_MM)
+    affine = _place(small, template)
+    warp = rough_warp(small, template, affine)
+    box = _box_around(warp, template, scan.grid, mask)
+    head, scan = scan.grid, scan.crop(box)
+    layers = (template.gm, template.wm, template.nuclei, template.depth)
+    stack = template.gm.holding(interleave([layer.data for layer in layers]))
+    priors = warp.inverse(scan.grid, 4.0).pull(stack, scan.grid, extend=True).data
+    depth = np.ascontiguousarray(priors[..., 3])
+
+    def priors_in(voxels: np.ndarray) -> np.ndarray:
+        return priors.reshape(-1, LANES).take(np.flatnonzero(voxels), axis=0)
+
+    noise = _noise(scan.data, priors[..., 1] > 0.9)
+    clean = denoise(scan.data, DENOISING * noise)
+    some = _every(ESTIMATION_MM, scan.grid) & (depth > 0) & (scan.data > 0)
+    model = BiasModel(centres(scan.grid, some), np.linalg.inv(affine))
+    log_shading, intensities = estimate(clean[some], priors_in(some), model)
+    near = depth > -REACH_MM if mask is None else mask[box]
+    correction = as_volume(1 / shading_at(log_shading, centres(scan.grid, near)), scan.grid, near)
+    clean *= correction.data
+
+    if mask is None:
+        tissue = brain_tissue(scan.holding(clean), depth, intensities) & near
+        inside = intracranial(scan.holding(tissue), depth) & near & _not_removed(scan, depth)
+        tissue &= inside
+    else:
+        tissue = inside = near
+    gm, wm = classify(clean[tissue], priors_in(tissue), intensities)[:2]
+    shading = shading_at(log_shading, model.points)
+    # By the affine, since the warp squeezes the template into whatever the image shows.
+    brain = move(affine, centres(template.grid.at(4.0), coarsen(template.mask, 4.0).data > 0.5))
+    figures = {
+        "noise": noise / float(np.median(shading)),
+        "contrast": 1 - intensities.gm,
+        "shading": float(np.divide(*np.percentile(shading, [99, 1]))),
+        "out_of_view": 1 - _share_in_view(brain, head),
+    }
+    return Segmentation(
+        mask=scan.holding(inside),
+        corrected=scan.holding(scan.data * correction.data * inside),
+        gm=as_volume(gm, scan.grid, tissue),
+        wm=as_volume(wm, scan.grid, tissue),
+        affine=affine,
+        stripped=_is_stripped(small, warp, template),
+        figures=figures,
+    )
+
+
+def _place(scan: Volume, template: Template) -> np.ndarray:
+    alignment = align(scan, template)
+    if alignment.wrongly_oriented:
+        raise UnusableScan(
+            "its header has the wrong orientation: the brain fits the template only when turned "
+            "upside down, back to front or on its face, so left and right are in doubt"
+        )
+    if alignment.fit < LEAST_FIT:
+        raise UnusableScan(
+            f"no brain with T1 contrast was found (correlation {alignment.fit:.2f} with the "
+            "template): it may be a T2 or another kind of image, or have wrong voxel sizes"
+        )
+    return alignment.affine
+
+
+def _box_around(warp: Warp, template: Template, grid: Grid, mask: np.ndarray | None) -> Box:
+    """The scan's voxels that may be brain."""
+    depth = coarsen(template.depth, 4.0)
+    points = warp(centres(depth.grid, depth.data > -REACH_MM - 4))
+    if mask is not None:
+        points = np.hstack([points, centres(grid, mask)])
+    indices = move(np.linalg.inv(grid.affine), points)
+    low = np.maximum(np.floor(indices.min(axis=1)), 0).astype(int)
+    high = np.minimum(np.ceil(indices.max(axis=1)) + 1, grid.shape).astype(int)
+    return tuple(map(slice, low.tolist(), high.tolist()))
+
+
+def _every(spacing: float, grid: Grid) -> np.ndarray:
+    chosen = np.zeros(grid.shape, bool)
+    chosen[tuple(slice(None, None, max(round(spacing / own), 1)) for own in grid.spacing)] = True
+    return chosen
+
+
+def _noise(data: np.ndarray, white: np.ndarray) -> float:
+    """The standard deviation, from neighbouring voxels of white matter along the noisiest axis."""
+    voxels = np.flatnonzero(white[:-1, :-1, :-1] & white[1:, 1:, 1:] & (data[1:, 1:, 1:] > 0))
+    if not voxels.size:
+        raise UnusableScan("too little of the brain is in the image or its mask")
+    here = np.array(
+        np.unravel_index(voxels[:: voxels.size // 50_000 + 1], np.subtract(data.shape, 1))
+    )
+    steps = [data[tuple(here + axis[:, None])] - data[tuple(here)] for axis in np.eye(3, dtype=int)]
+    return max(float(np.median(np.abs(steps), axis=1).max() * MAD_TO_SD / np.sqrt(2)), 1e-3)
+
+
+def _not_removed(scan: Volume, depth: np.ndarray) -> np.ndarray:
+    """All but what skull stripping has set to zero. Small gaps are dark CSF."""
+    spacing = scan.grid.spacing
+    return erode(dilate(scan.data > 0, 2.0, spacing), 2.0, spacing) | (depth > CERTAIN_MM)
+
+
+def _share_in_view(points: np.ndarray, grid: Grid) -> float:
+    indices = move(np.linalg.inv(grid.affine), points)
+    return float(((indices > -0.5) & (indices < np.array(grid.shape)[:, None] - 0.5)).all(0).mean())
+
+
+def _is_stripped(scan: Volume, warp: Warp, template: Template) -> bool:
+    """Whether the place of the skull and scalp is dark."""
+    depth = coarsen(template.depth, 4.0)
+    around = (depth.data < -SCALP_MM[0]) & (depth.data > -SCALP_MM[1])
+    return bool(np.mean(sample(scan, warp(centres(depth.grid, around))) > 0.15) < 0.15)

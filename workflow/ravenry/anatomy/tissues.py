@@ -1,0 +1,149 @@
+"""Tissue fractions from intensity and the template's priors.
+
+A voxel is pure CSF, GM or WM, a deep nucleus, or a mixture of two tissues in any proportion. Its
+fractions are their expected values given its intensity, so partial volumes count in part.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ravenry.anatomy.bias import BiasModel, shading_at
+from ravenry.cohort.errors import UnusableScan
+from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.sampling import single
+from ravenry.imaging.volume import Volume
+
+CSF, GM, WM, NUCLEUS, CSF_GM, GM_WM, CSF_WM = range(7)
+BINS, BRIGHTEST = 1024, 1.6
+ROUNDS = 8
+MAD_TO_SD = 1.4826
+# Inside the brain any tissue may lie anywhere, so that the scan decides and not the template.
+PRIOR_FLOOR = 0.03
+VENTRICLE_DEPTH_MM = 12.0
+# Deep in the white matter, a grey voxel is far more often a lesion than cortex.
+LESION_ODDS = 2.0
+STRAY = 1e-4  # the density of intensities that no class explains
+
+
+@dataclass(frozen=True)
+class Intensities:
+    """The pure tissues in a scan whose white matter is 1, and their standard deviation."""
+
+    csf: float
+    gm: float
+    spread: float
+
+    def tables(self) -> np.ndarray:
+        """By intensity, each class's density and its expected share of the brighter tissue."""
+        levels = np.linspace(0, BRIGHTEST, BINS)
+        # Nothing is too dark for CSF or too bright for white matter.
+        clipped = np.clip(levels, self.csf, 1)[:, None]
+        share = (np.arange(32) + 0.5) / 32
+        ends = {
+            CSF: (self.csf, self.csf),
+            GM: (self.gm, self.gm),
+            WM: (1, 1),
+            NUCLEUS: (self.gm, 1),
+            CSF_GM: (self.csf, self.gm),
+            GM_WM: (self.gm, 1),
+            CSF_WM: (self.csf, 1),
+        }
+        tables = np.empty((BINS, len(ends), 2), np.float32)
+        for kind, (dark, bright) in ends.items():
+            miss = (clipped - dark - share * (bright - dark)) / self.spread
+            density = np.exp(-0.5 * miss**2) / (self.spread * np.sqrt(2 * np.pi)) + 1e-30
+            tables[:, kind, 0] = density.mean(axis=1) + STRAY
+            tables[:, kind, 1] = density @ share / density.sum(axis=1)
+        return tables
+
+
+@loop
+def _classify(
+    start: int,
+    stop: int,
+    values: np.ndarray,
+    priors: np.ndarray,
+    tables: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for n in range(np.uint64(start), np.uint64(stop)):
+        table = tables[np.uint32(min(values[n] / BRIGHTEST, 1) * (BINS - 1) + 0.5)]
+        nuclei, depth = priors[n, 2], priors[n, 3]
+        deep = min(max(depth / VENTRICLE_DEPTH_MM - 0.5, 0), 1)
+        gm = np.sqrt(max(priors[n, 0] - nuclei, 0) + PRIOR_FLOOR)
+        wm = np.sqrt(priors[n, 1] + PRIOR_FLOOR * min(max(depth / 4, 0.01), 1))
+        csf = np.sqrt(max(1 - priors[n, 0] - priors[n, 1], 0) + PRIOR_FLOOR)
+        pure_csf = csf * csf * table[CSF, 0]
+        pure_gm = gm * gm * table[GM, 0]
+        pure_wm = wm * wm * table[WM, 0]
+        nucleus = 3 * nuclei * table[NUCLEUS, 0]
+        outer = 2 * csf * (gm + nuclei) * table[CSF_GM, 0]
+        inner = 2 * gm * wm * table[GM_WM, 0]
+        wall = 2 * csf * wm * deep * table[CSF_WM, 0]
+        lesion = LESION_ODDS * deep * max(10 * priors[n, 1] - 9, 0) * table[NUCLEUS, 0]
+        scale = 1 / (pure_csf + pure_gm + pure_wm + nucleus + lesion + outer + inner + wall)
+        grey = pure_gm + nucleus + outer * table[CSF_GM, 1] + inner * (1 - table[GM_WM, 1])
+        out[0, n] = scale * grey
+        out[1, n] = scale * (pure_wm + lesion + inner * table[GM_WM, 1] + wall * table[CSF_WM, 1])
+        out[2, n] = scale * pure_gm
+        out[3, n] = scale * pure_wm
+
+
+def classify(values: np.ndarray, priors: np.ndarray, intensities: Intensities) -> np.ndarray:
+    """For corrected values (n,): the GM and WM fractions, and the chances of pure GM and WM.
+
+    `priors` (n, 4) holds the template's GM, WM, nuclei and depth at those voxels.
+    """
+    out = np.empty((4, len(values)), np.float32)
+    in_parts(_classify, len(values), single(values), single(priors), intensities.tables(), out)
+    return out
+
+
+def estimate(
+    values: np.ndarray, priors: np.ndarray, model: BiasModel
+) -> tuple[Volume, Intensities]:
+    """The log shading, which takes white matter to 1, and the tissues' intensities.
+
+    `values` (n,) are positive intensities at the model's points, and `priors` as in `classify`.
+    """
+    gm, wm, nuclei, depth = priors.T
+    logs = np.log(values)
+    white, grey = wm > 0.9, (gm - nuclei > 0.7) & (depth > 2)
+    ventricles = (gm + wm < 0.3) & (depth > VENTRICLE_DEPTH_MM)
+    if min(white.sum(), grey.sum(), ventricles.sum()) < 10:
+        raise UnusableScan("too little of the brain is in the image or its mask")
+
+    # The priors alone say where the tissues are until the worst shading is gone.
+    expected = np.where(white, 0, np.median(logs[grey]) - np.median(logs[white]))
+    weights = white + 0.3 * grey
+    for _ in range(3):
+        shading = model.fit(logs - expected, weights)
+        corrected = values / shading_at(shading, model.points)
+        expected = np.log(np.where(white, np.median(corrected[white]), np.median(corrected[grey])))
+        weights = (white + 0.3 * grey) / (1 + ((np.log(corrected) - expected) / 0.1) ** 2)
+        expected -= np.log(np.median(corrected[white]))
+
+    level = float(np.median(corrected[grey]))
+    for _ in range(ROUNDS):
+        csf = float(np.percentile(corrected[ventricles], 20))
+        if not csf + 0.03 < level < 0.97:
+            raise UnusableScan(
+                "its contrast is not that of a T1 scan: grey matter is not between CSF and "
+                "white matter"
+            )
+        # Lesions and partial volumes widen only the dark side of white matter's peak.
+        bright = corrected[white & (corrected >= np.percentile(corrected[white], 50))]
+        spread = max(MAD_TO_SD * float(np.median(np.abs(bright - 1))), 0.01)
+        intensities = Intensities(csf, level, spread)
+        _, _, pure_gm, pure_wm = classify(corrected, priors, intensities)
+        pure_gm *= gm * (depth > 2)
+        pure_wm *= wm * (corrected < 1 + 3 * spread)
+        level = float(
+            np.average(corrected, weights=pure_gm) / np.average(corrected, weights=pure_wm)
+        )
+        weights = pure_wm + 0.3 * pure_gm
+        readings = logs - np.log(level) * 0.3 * pure_gm / np.maximum(weights, 1e-9)
+        shading = model.fit(readings, weights)
+        corrected = values / shading_at(shading, model.points)
+    return shading, intensities

@@ -1,0 +1,78 @@
+"""HAMMER's attribute vectors: what tells a voxel from others of the same intensity.
+
+After Shen and Davatzikos, "HAMMER: hierarchical attribute matching mechanism for elastic
+registration". Tissue labels are fractions here, so every attribute varies smoothly with position.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ravenry.imaging.filters import convolve, gaussian_taps, smooth_voxels
+from ravenry.imaging.rebin import rebin
+from ravenry.imaging.template import Template
+from ravenry.imaging.volume import Grid, Volume
+
+# The neighbourhood of the moments, in voxels of the level: a Gaussian stands for HAMMER's sphere.
+MOMENT_SIGMA = 1.5
+EDGE_TYPES = (("wm", "gm"), ("gm", "csf"), ("wm", "csf"))
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    """A brain on one grid: intensity, 1 in white matter, and the fraction of each tissue."""
+
+    grid: Grid
+    intensity: np.ndarray
+    gm: np.ndarray
+    wm: np.ndarray
+    csf: np.ndarray
+
+    @classmethod
+    def of(cls, template: Template) -> "Anatomy":
+        layers = (template.t1, template.gm, template.wm, template.csf)
+        return cls(template.grid, *(layer.data for layer in layers))
+
+    @property
+    def layers(self) -> tuple[np.ndarray, ...]:
+        return self.intensity, self.gm, self.wm, self.csf
+
+    def on(self, grid: Grid) -> "Anatomy":
+        return Anatomy(grid, *(rebin(Volume(a, self.grid.affine), grid).data for a in self.layers))
+
+
+def edge_types(anatomy: Anatomy) -> list[np.ndarray]:
+    """For each pair of tissues in `EDGE_TYPES`, how far they meet at each voxel, from 0 to 1."""
+    near = {name: smooth_voxels(getattr(anatomy, name), 0.5) for name in ("gm", "wm", "csf")}
+    return [4 * near[one] * near[other] for one, other in EDGE_TYPES]
+
+
+def moment_invariants(tissue: np.ndarray) -> list[np.ndarray]:
+    """Four figures of the tissue around each voxel that turning the head does not change.
+
+    They are the zeroth moment, and the trace, the sum of the principal minors and the determinant
+    of the second moments. All are 1 inside solid tissue and 0 far from it.
+    """
+    weight = gaussian_taps(MOMENT_SIGMA)
+    offset = np.arange(len(weight)) - len(weight) // 2
+    offset = offset / np.sqrt(weight @ offset**2)
+
+    def moment(*powers: int) -> np.ndarray:
+        return convolve(tissue, [weight * offset**power for power in powers])
+
+    xx, yy, zz = moment(2, 0, 0), moment(0, 2, 0), moment(0, 0, 2)
+    xy, xz, yz = moment(1, 1, 0), moment(1, 0, 1), moment(0, 1, 1)
+    minor = yy * zz - yz * yz
+    minors = minor + xx * (yy + zz) - xy * xy - xz * xz
+    determinant = xx * minor - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
+    return [moment(0, 0, 0), (xx + yy + zz) / 3, minors / 3, determinant]
+
+
+def distinctiveness(anatomy: Anatomy) -> np.ndarray:
+    """High at gyral crowns, sulcal roots and ventricle borders, and 0 inside a tissue.
+
+    These are edges of white matter with unusually little or much of it around, or beside CSF.
+    """
+    cortex, _, ventricles = edge_types(anatomy)
+    around = smooth_voxels(anatomy.wm, MOMENT_SIGMA)
+    return cortex * (0.1 + np.abs(around - 0.5)) + ventricles

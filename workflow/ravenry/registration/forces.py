@@ -1,0 +1,275 @@
+"""The pull on each node of a warp from the mismatch of two attribute images.
+
+Intensity is matched by local normalised cross-correlation, with its exact gradient. Every other
+attribute is matched by its squared difference. Kernels visit only each row's span near the brain.
+"""
+
+import numpy as np
+
+from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.filters import convolve, dilate
+from ravenry.imaging.sampling import single
+from ravenry.imaging.trilinear import LANES, trilinear
+
+RADIUS = 2  # of the correlation's box, in voxels; the kernels are unrolled for it
+BOX = np.float32(1 / (2 * RADIUS + 1) ** 3)
+BORDER = 2 * RADIUS  # voxels at the grid's edges that only serve as neighbours
+
+
+def row_spans(mask: np.ndarray) -> np.ndarray:
+    """Each row's first true index and one past its last, (x, y, 2); both are 0 in empty rows."""
+    first, last = mask.argmax(axis=2), mask.shape[2] - mask[:, :, ::-1].argmax(axis=2)
+    return np.stack([first, last], axis=-1) * mask.any(axis=2)[..., None]
+
+
+def _widened(spans: np.ndarray, reach: int) -> np.ndarray:
+    """The spans that hold a box of this radius around every voxel of the given ones."""
+    empty = spans[..., 1] == 0
+    first, last = np.where(empty, 1 << 30, spans[..., 0] - reach), spans[..., 1] + reach * ~empty
+    shifts = range(-reach, reach + 1)
+    for axis in (0, 1):
+        first = np.min([np.roll(first, shift, axis) for shift in shifts], axis=0)
+        last = np.max([np.roll(last, shift, axis) for shift in shifts], axis=0)
+    return np.stack([first * (last > 0), last], axis=-1)
+
+
+@loop
+def _warp(
+    start: int,
+    stop: int,
+    moving: np.ndarray,
+    field: np.ndarray,
+    factor: int,
+    spans: np.ndarray,
+    warped: np.ndarray,
+) -> None:
+    scale, shrink = np.float32(factor), np.float32(1 / factor)
+    offset = (shrink - np.float32(1)) / np.float32(2)
+    for i in range(start, stop):
+        for j in range(spans.shape[1]):
+            x, y = np.float32(i), np.float32(j)
+            for k in range(np.uint32(spans[i, j, 0]), np.uint32(spans[i, j, 1])):
+                z = np.float32(k)
+                if factor == 1:
+                    u, v, w = field[i, j, k, 0], field[i, j, k, 1], field[i, j, k, 2]
+                else:
+                    u, v, w, _ = trilinear(
+                        field, x * shrink + offset, y * shrink + offset, z * shrink + offset
+                    )
+                value = trilinear(moving, x + scale * u, y + scale * v, z + scale * w)
+                for lane in range(LANES):
+                    warped[lane, i, j, k] = value[lane]
+
+
+@loop(forceinline=True)
+def _sum_of_five(stack: np.ndarray, middle: int, first: int, out: np.ndarray) -> None:
+    """Add up rows `middle` - 2 to `middle` + 2 of a 2-D array, from column `first` on."""
+    a, b, c = stack[middle - 2, first:], stack[middle - 1, first:], stack[middle, first:]
+    d, e = stack[middle + 1, first:], stack[middle + 2, first:]
+    for k in range(len(out)):
+        out[k] = a[k] + b[k] + c[k] + d[k] + e[k]
+
+
+@loop(forceinline=True)
+def _finish_boxes(planes: np.ndarray, j: int, first: int, last: int, rows: np.ndarray) -> None:
+    """From three planes of sums along x to box means along one row, in `rows[:3]`."""
+    line = rows[3, : last - first + 2 * RADIUS]
+    for term in range(3):
+        _sum_of_five(planes[term], j, first - RADIUS, line)
+        out = rows[term, : last - first]
+        for k in range(len(out)):
+            out[k] = BOX * (line[k] + line[k + 1] + line[k + 2] + line[k + 3] + line[k + 4])
+
+
+@loop
+def _correlate(
+    start: int,
+    stop: int,
+    fixed: np.ndarray,
+    moments: np.ndarray,
+    warped: np.ndarray,
+    floor: float,
+    inner: np.ndarray,
+    outer: np.ndarray,
+    terms: np.ndarray,
+    planes: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    """For each box, the derivative of its correlation by a warped voxel m beside a fixed f.
+
+    It is `terms[0]` f - `terms[1]` m + `terms[2]`.
+    """
+    for i in range(max(start, RADIUS), min(stop, len(fixed) - RADIUS)):
+        for j in range(outer.shape[1]):
+            first, last = outer[i, j]
+            total, squares = planes[0, j, first:last], planes[1, j, first:last]
+            products = planes[2, j, first:last]
+            for k in range(len(total)):
+                total[k] = squares[k] = products[k] = 0
+            for near in range(i - RADIUS, i + RADIUS + 1):
+                m, f = warped[near, j, first:last], fixed[near, j, first:last]
+                for k in range(len(total)):
+                    total[k] += m[k]
+                    squares[k] += m[k] * m[k]
+                    products[k] += m[k] * f[k]
+        for j in range(inner.shape[1]):
+            first, last = inner[i, j]
+            if first == last:
+                continue
+            _finish_boxes(planes, j, first, last, rows)
+            mean, square, product = rows[0], rows[1], rows[2]
+            fixed_mean, precision = moments[0, i, j, first:last], moments[1, i, j, first:last]
+            a, b = terms[0, i, j, first:last], terms[1, i, j, first:last]
+            c = terms[2, i, j, first:last]
+            for k in range(len(a)):
+                product[k] -= mean[k] * fixed_mean[k]
+                square[k] = product[k] / (max(square[k] - mean[k] * mean[k], 0) + floor)
+            for k in range(len(a)):
+                a[k] = abs(square[k]) * precision[k]
+                b[k] = a[k] * square[k]
+            for k in range(len(a)):
+                c[k] = b[k] * mean[k] - a[k] * fixed_mean[k]
+
+
+@loop(forceinline=True)
+def _pull_along_gradient(
+    image: np.ndarray, i: int, j: int, first: int, residual: np.ndarray, pull: np.ndarray
+) -> None:
+    for axis in range(3):
+        p, q, r = int(axis == 0), int(axis == 1), int(axis == 2)
+        ahead, behind = image[i + p, j + q, first + r :], image[i - p, j - q, first - r :]
+        total = pull[axis]
+        for k in range(len(residual)):
+            total[k] += residual[k] * (ahead[k] - behind[k])
+
+
+@loop
+def _gather(
+    start: int,
+    stop: int,
+    fixed: np.ndarray,
+    warped: np.ndarray,
+    seen: np.ndarray,
+    terms: np.ndarray,
+    weights: np.ndarray,
+    trust: np.ndarray,
+    windowed: bool,
+    factor: int,
+    inner: np.ndarray,
+    outer: np.ndarray,
+    force: np.ndarray,
+    planes: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    """Add each voxel's pull to its node, for the nodes' planes from `start` to `stop`."""
+    pull = rows[4:]
+    for i in range(max(start * factor, RADIUS), min(stop * factor, len(inner) - RADIUS)):
+        for j in range(outer.shape[1]):
+            first, last = outer[i, j]
+            for term in range(3):
+                out = planes[term, j, first:last]
+                a, b = terms[term, i - 2, j, first:], terms[term, i - 1, j, first:]
+                c, d = terms[term, i, j, first:], terms[term, i + 1, j, first:]
+                e = terms[term, i + 2, j, first:]
+                for k in range(len(out)):
+                    out[k] = a[k] + b[k] + c[k] + d[k] + e[k]
+        for j in range(inner.shape[1]):
+            first, last = inner[i, j]
+            if first == last:
+                continue
+            _finish_boxes(planes, j, first, last, rows)
+            residual, trusted = rows[3, : last - first], trust[i, j, first:]
+            for axis in range(3):
+                for k in range(len(residual)):
+                    pull[axis, k] = 0
+            for channel in range(len(weights)):
+                weight = weights[channel]
+                if weight == 0:
+                    continue
+                f, m = fixed[channel, i, j, first:], warped[channel, i, j, first:]
+                if channel == 0:
+                    m = seen[i, j, first:]
+                    for k in range(len(residual)):
+                        residual[k] = weight * (rows[0, k] * f[k] - rows[1, k] * m[k] + rows[2, k])
+                else:
+                    for k in range(len(residual)):
+                        residual[k] = weight * (f[k] - m[k])
+                if channel > 0 or windowed:
+                    for k in range(len(residual)):
+                        residual[k] *= trusted[k]
+                _pull_along_gradient(warped[channel], i, j, first, residual, pull)
+            nodes, shift = force[i // factor, j // factor], factor // 2
+            for k in range(len(residual)):
+                node = np.uint32((first + k) >> shift)
+                for axis in range(3):
+                    nodes[node, axis] += pull[axis, k]
+
+
+class Forces:
+    """The forces at one level, with everything about the template worked out once.
+
+    `fixed` is (channels, x, y, z), intensity first. `moving` holds the same channels in
+    interleaved groups of four. `trust` (x, y, z) scales the weights of all but intensity. A node
+    stands for `factor`³ voxels, 1 or 8. Local variances below `floor` count as noise.
+
+    With `windowed`, the warped intensity is multiplied by `trust` before it is compared. That hides
+    the head around a brain without giving the scan an edge that could pull.
+    """
+
+    def __init__(
+        self,
+        fixed: np.ndarray,
+        moving: list[np.ndarray],
+        weights: np.ndarray,
+        trust: np.ndarray,
+        brain: np.ndarray,
+        factor: int,
+        floor: float,
+        windowed: bool = False,
+    ) -> None:
+        self.windowed = windowed
+        self.fixed, self.moving, self.trust = single(fixed), moving, single(trust)
+        self.weights, self.factor, self.floor = single(weights), factor, np.float32(floor)
+        region = np.zeros_like(brain)
+        inside = (slice(BORDER - 1, 1 - BORDER),) * 3
+        region[inside] = dilate(brain, RADIUS + factor - 1, np.ones(3))[inside]
+        self.inner = row_spans(region)
+        self.outer = _widened(self.inner, RADIUS)
+        box = [np.full(2 * RADIUS + 1, 1 / (2 * RADIUS + 1))] * 3
+        mean = convolve(fixed[0], box)
+        variance = np.maximum(convolve(fixed[0] ** 2, box) - mean**2, 0)
+        self.moments = np.stack([mean, 1 / (variance + self.floor)])
+        self.warped = np.zeros((LANES * len(moving), *brain.shape), np.float32)
+        self.terms = np.zeros((3, *brain.shape), np.float32)
+
+    def __call__(self, field: np.ndarray, force: np.ndarray) -> None:
+        """Fill `force` for the displacements `field`; both are (x, y, z, 4), in units of nodes."""
+        planes, spans = len(self.inner), (self.inner, self.outer)
+        for group, moving in enumerate(self.moving):
+            warped = self.warped[group * LANES : (group + 1) * LANES]
+            in_parts(_warp, planes, moving, field, self.factor, self.outer, warped)
+        seen = self.warped[0] * self.trust if self.windowed else self.warped[0]
+
+        def correlate(start: int, stop: int) -> None:
+            images = (self.fixed[0], self.moments, seen)
+            _correlate(start, stop, *images, self.floor, *spans, self.terms, *self._scratch())
+
+        def gather(start: int, stop: int) -> None:
+            force[start:stop] = 0
+            images = (
+                self.fixed,
+                self.warped,
+                seen,
+                self.terms,
+                self.weights,
+                self.trust,
+                self.windowed,
+            )
+            _gather(start, stop, *images, self.factor, *spans, force, *self._scratch())
+
+        in_parts(correlate, planes)
+        in_parts(gather, len(force))
+
+    def _scratch(self) -> tuple[np.ndarray, np.ndarray]:
+        _, rows, length = self.trust.shape
+        return np.empty((3, rows, length), np.float32), np.empty((7, length), np.float32)

@@ -1,0 +1,42 @@
+"""A quick, smooth warp by intensity alone, which brings the template's priors to a scan."""
+
+import numpy as np
+
+from ravenry.imaging.filters import coarsen
+from ravenry.imaging.rebin import rebin
+from ravenry.imaging.sampling import interleave, resample
+from ravenry.imaging.template import Template
+from ravenry.imaging.volume import Volume
+from ravenry.registration.descent import Pace, descend, unfold
+from ravenry.registration.forces import Forces
+from ravenry.registration.pyramid import in_millimetres, in_nodes, level_grid
+from ravenry.registration.transform import Warp
+
+NODES_MM = 4.0
+LEVELS = (
+    (4.0, Pace(25, step=0.4, warp_sigma=0.6)),
+    (2.0, Pace(20, step=0.25, force_sigma=0.8, warp_sigma=0.5)),
+)
+VARIANCE_FLOOR = 1e-3
+
+
+def rough_warp(scan: Volume, template: Template, affine: np.ndarray) -> Warp:
+    """The warp from the template to a head or brain whose bright tissue is about 1."""
+    nodes = level_grid(template, NODES_MM)
+    field = in_nodes(None, nodes)
+    for spacing, pace in LEVELS:
+        grid = nodes.at(spacing)
+        moving = resample(coarsen(scan, spacing), grid, affine).data
+        window = rebin(template.mask, grid).data
+        forces = Forces(
+            fixed=rebin(template.t1, grid).data[None],
+            moving=[interleave([moving])],
+            weights=np.ones(1),
+            trust=window,
+            brain=window > 0.5,
+            factor=round(NODES_MM / spacing),
+            floor=VARIANCE_FLOOR,
+            windowed=True,
+        )
+        field = unfold(descend(field, forces, pace))
+    return Warp.after(affine, in_millimetres(field, nodes))

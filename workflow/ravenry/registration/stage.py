@@ -1,0 +1,44 @@
+"""The register stage: a segmented scan in, its transform and the inverse out."""
+
+import numpy as np
+
+from ravenry.cohort.files import read_json
+from ravenry.cohort.jobs import Record, ScanJob, Settings
+from ravenry.imaging.compiled import use_threads
+from ravenry.imaging.filters import coarsen
+from ravenry.imaging.sampling import interleave, resample
+from ravenry.imaging.template import Template, load_template
+from ravenry.imaging.volume import Volume
+from ravenry.registration import ants_engine, hammer
+from ravenry.registration.attributes import Anatomy
+from ravenry.registration.pyramid import finest_spacing
+from ravenry.registration.segmented import read_segmented
+from ravenry.registration.transform import Warp, write_warp
+
+ENGINES = {"hammer": hammer.register, "ants": ants_engine.register}
+
+
+def run(job: ScanJob) -> Record:
+    use_threads(job.threads)
+    template = load_template(job.layout.template)
+    grid, layers = read_segmented(job.files)
+    affine = np.array(read_json(job.files.record("anatomy"))["affine"])
+    warp = register(layers, template, affine, job.settings)
+    write_warp(job.files.to_template, warp)
+    write_warp(job.files.from_template, warp.inverse(grid, float(warp.field.grid.spacing[0])))
+    return {"engine": job.settings["registration"]["engine"]}
+
+
+def register(
+    layers: list[Volume], template: Template, affine: np.ndarray, settings: Settings
+) -> Warp:
+    """The warp from the template to a scan's corrected brain, GM, WM and CSF."""
+    spacing = finest_spacing(settings["resolution"])
+    grid = template.grid.at(spacing)
+    stack = coarsen(layers[0].holding(interleave([layer.data for layer in layers])), spacing)
+    aligned = np.moveaxis(resample(stack, grid, affine).data, -1, 0)
+    chosen = settings["registration"]
+    engine = ENGINES[chosen["engine"]]
+    return Warp.after(
+        affine, engine(Anatomy(grid, *aligned.copy()), template, chosen["smoothness"])
+    )

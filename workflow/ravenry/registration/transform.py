@@ -1,0 +1,182 @@
+"""Transforms between worlds: applying, inverting, and storing them as ANTs does."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.io import write_nifti
+from ravenry.imaging.sampling import centres, interleave, sample, single, tabulate
+from ravenry.imaging.trilinear import trilinear
+from ravenry.imaging.volume import Grid, Volume, move, upright_grid
+
+RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
+# Stored displacements are multiples of this, so that their files compress.
+PRECISION_MM = 1 / 256
+INVERSE_TOLERANCE = 1e-3  # in nodes
+NEWTON_STEPS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """Takes a point p to `affine` p + `field`(p), in RAS mm.
+
+    `field` has the shape (x, y, z, 4) with an unused last channel. It is trilinear between its
+    nodes, as in ITK. The warp that resamples a scan onto the template takes template points to
+    scan points.
+    """
+
+    affine: np.ndarray
+    field: Volume
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        result = move(self.affine, points)
+        result += sample(self.field, points, extend=True)[:3]
+        return result
+
+    @classmethod
+    def after(cls, affine: np.ndarray, displacement: Volume) -> "Warp":
+        """The warp that first displaces a point, in mm, and then applies the affine."""
+        return cls(affine, displacement.holding(mix(affine[:3, :3], displacement.data)))
+
+    def pull(self, image: Volume, grid: Grid, *, extend: bool = False) -> Volume:
+        """Resample an image of the far world onto a grid of the near one."""
+        source = image.holding(single(image.data))
+        return tabulate(lambda points: sample(source, self(points), extend=extend), grid)
+
+    def positions(self) -> np.ndarray:
+        """Where each node goes, (3, x, y, z)."""
+        nodes = self.field.grid
+        placed = centres(Grid(nodes.shape, self.affine @ nodes.affine)).reshape(3, *nodes.shape)
+        return placed + np.moveaxis(self.field.data[..., :3], -1, 0)
+
+    def jacobian(self) -> Volume:
+        """The volume in the far world that a unit of volume at each node takes up."""
+        (a, b, c), (d, e, f), (g, h, i) = (np.gradient(axis) for axis in self.positions())
+        determinant = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
+        return self.field.holding(determinant / np.float32(np.linalg.det(self.field.affine)))
+
+    def inverse(self, over: Grid, spacing: float) -> "Warp":
+        """The inverse, with nodes `spacing` mm apart over the whole of a grid in the far world."""
+        nodes = nodes_around(over, spacing)
+        affine = np.linalg.inv(self.affine)
+        # In units of this warp's nodes, each target t needs the p with p + u(p) = t.
+        to_nodes = np.linalg.inv(self.field.affine) @ affine
+        targets = centres(Grid(nodes.shape, to_nodes @ nodes.affine))
+        shifts = np.zeros((targets.shape[1], 4), np.float32)
+        displacement = mix(to_nodes[:3, :3], self.field.data)
+        in_parts(
+            _solve, len(shifts) // nodes.shape[2], nodes.shape[2], displacement, targets, shifts
+        )
+        field = mix(self.field.affine[:3, :3], shifts).reshape(*nodes.shape, 4)
+        return Warp(affine, Volume(field, nodes.affine))
+
+
+def mix(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Multiply vectors (..., 4), whose last channel is unused, by a (3, 3) matrix."""
+    padded = np.zeros((4, 4), np.float32)
+    padded[:3, :3] = matrix.T
+    return (vectors.reshape(-1, 4) @ padded).reshape(vectors.shape)
+
+
+def nodes_around(grid: Grid, spacing: float) -> Grid:
+    """Nodes that enclose a grid's box, along its axes made orthonormal, which ITK demands."""
+    left, _, right = np.linalg.svd(grid.affine[:3, :3] / grid.spacing)
+    inside = upright_grid(grid.corners(), spacing, left @ right)
+    return inside.window(tuple(slice(-1, size + 1) for size in inside.shape))
+
+
+@loop(forceinline=True)
+def _slope(field: np.ndarray, x: float, y: float, z: float, here: tuple, axis: int) -> tuple:
+    step = np.float32(1 / 32)
+    ahead = trilinear(field, x + step * (axis == 0), y + step * (axis == 1), z + step * (axis == 2))
+    return (
+        (ahead[0] - here[0]) / step + (axis == 0),
+        (ahead[1] - here[1]) / step + (axis == 1),
+        (ahead[2] - here[2]) / step + (axis == 2),
+    )
+
+
+@loop(forceinline=True)
+def _triple(a: tuple, b: tuple, c: tuple) -> float:
+    return (
+        a[0] * (b[1] * c[2] - b[2] * c[1])
+        - a[1] * (b[0] * c[2] - b[2] * c[0])
+        + a[2] * (b[0] * c[1] - b[1] * c[0])
+    )
+
+
+@loop
+def _solve(
+    start: int, stop: int, length: int, field: np.ndarray, targets: np.ndarray, shifts: np.ndarray
+) -> None:
+    """Damped Newton steps for each target, starting from the answer before it in its row."""
+    for row in range(start, stop):
+        sx = sy = sz = 0.0
+        for n in range(row * length, (row + 1) * length):
+            best, dx, dy, dz = np.inf, 0.0, 0.0, 0.0
+            for _ in range(NEWTON_STEPS):
+                x, y, z = targets[0, n] + sx + dx, targets[1, n] + sy + dy, targets[2, n] + sz + dz
+                here = trilinear(field, x, y, z)
+                miss = (-sx - dx - here[0], -sy - dy - here[1], -sz - dz - here[2])
+                error = miss[0] ** 2 + miss[1] ** 2 + miss[2] ** 2
+                if error >= best:
+                    dx, dy, dz = dx / 2, dy / 2, dz / 2
+                    continue
+                best, sx, sy, sz = error, sx + dx, sy + dy, sz + dz
+                if error < INVERSE_TOLERANCE**2:
+                    break
+                a = _slope(field, x, y, z, here, 0)
+                b = _slope(field, x, y, z, here, 1)
+                c = _slope(field, x, y, z, here, 2)
+                volume = max(_triple(a, b, c), 1e-3)
+                dx = _triple(miss, b, c) / volume
+                dy = _triple(a, miss, c) / volume
+                dz = _triple(a, b, miss) / volume
+            shifts[n, 0], shifts[n, 1], shifts[n, 2] = sx, sy, sz
+
+
+@loop
+def _corner_volumes(start: int, stop: int, field: np.ndarray, least: np.ndarray) -> None:
+    for i in range(start, stop):
+        for j in range(1, field.shape[1] - 1):
+            for k in range(1, field.shape[2] - 1):
+                smallest = np.inf
+                for corner in range(8):
+                    p, q, r = (corner & 4) // 2 - 1, (corner & 2) - 1, (corner & 1) * 2 - 1
+                    here = field[i + 1, j, k]
+                    x, y, z = field[i + 1 + p, j, k], field[i + 1, j + q, k], field[i + 1, j, k + r]
+                    a = (x[0] - here[0] + p, x[1] - here[1], x[2] - here[2])
+                    b = (y[0] - here[0], y[1] - here[1] + q, y[2] - here[2])
+                    c = (z[0] - here[0], z[1] - here[1], z[2] - here[2] + r)
+                    smallest = min(smallest, p * q * r * _triple(a, b, c))
+                least[i + 1, j, k] = smallest
+
+
+def least_jacobian(displacement: np.ndarray) -> np.ndarray:
+    """At each inner node, the least Jacobian of the eight trilinear cells that meet there.
+
+    `displacement` (x, y, z, 4) is in units of nodes. Central differences average over these
+    cells, and so miss folds that resampling does meet.
+    """
+    least = np.ones(displacement.shape[:3], np.float32)
+    in_parts(_corner_volumes, len(least) - 2, single(displacement), least)
+    return least
+
+
+def write_warp(path: Path, warp: Warp) -> None:
+    """Store the whole transform as one ITK displacement field, in LPS mm."""
+    nodes = warp.field.grid
+    total = warp.positions() - centres(nodes).reshape(3, *nodes.shape)
+    vectors = np.moveaxis(np.rint(total / PRECISION_MM) * PRECISION_MM, 0, -1) * RAS_TO_LPS
+    image = nib.Nifti1Image(vectors[:, :, :, None, :], nodes.affine)
+    image.header.set_intent("vector")
+    write_nifti(path, image)
+
+
+def read_warp(path: Path) -> Warp:
+    image = nib.Nifti1Image.from_filename(path)
+    vectors = image.get_fdata(dtype=np.float32)[:, :, :, 0] * RAS_TO_LPS
+    return Warp(np.eye(4), Volume(interleave(list(np.moveaxis(vectors, -1, 0))), image.affine))
