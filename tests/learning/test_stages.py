@@ -15,7 +15,7 @@ from sklearn.metrics import balanced_accuracy_score, mean_absolute_error
 
 from ravenry.cohort.algorithms import ALGORITHM_VERSIONS
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import read_json
+from ravenry.cohort.files import read_json, write_json
 from ravenry.cohort.jobs import ScanJob, Study, Target
 from ravenry.cohort.layout import TISSUES, Layout
 from ravenry.imaging import template_stage
@@ -72,6 +72,7 @@ def everyone(tmp_path_factory):
                 density *= 1 - thalamus * (row["age"] - 20) / 100
             write_image(job.files.ravens(tissue), prior.holding(density.astype(np.float32)))
         features_stage.run(job)
+        write_json(job.files.record("measure"), {"given": [], "stripped": scan == "sub-36"})
     scans = pd.DataFrame(
         {"participant_id": variables.index, "session_id": None, "status": "ok", "reason": None},
         index=variables.index,
@@ -183,19 +184,15 @@ def test_new_scans_are_classified_and_doubts_are_named(everyone, group):
     np.save(path, features[::-1])
     found = predict(everyone, group.model, variables=variables)
     np.save(path, features)
-    assert list(found["status"]) == [
-        "ok",
-        "flagged",
-        "excluded",
-        "excluded",
-        "flagged",
-        "ok",
-        "ok",
-        "ok",
-    ]
-    for scan, cause in enumerate(
-        ["site IOP", "no value for hand", "knows only L, R", "far from"], 31
-    ):
+    assert " ".join(found["status"]) == "ok flagged excluded excluded flagged ok flagged ok"
+    causes = {
+        31: "site IOP",
+        32: "no value for hand",
+        33: "only L, R",
+        34: "far from",
+        36: "stripped",
+    }
+    for scan, cause in causes.items():
         assert cause in found["reason"][f"sub-{scan}"]
     ok = found[found["status"] == "ok"]
     assert (ok["predicted"] == variables["group"][ok.index]).all()

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.jobs import Study, Target
+from ravenry.cohort.wording import listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -257,8 +258,8 @@ def _refuse_changing_groups(groups: "pd.Series", people: "pd.Series") -> None:
     counts = groups.groupby(people).nunique()
     if changing := list(counts.index[counts > 1]):
         raise InputError(
-            f"The target {groups.name} changes between the sessions of {', '.join(changing[:5])}"
-            f"{' and others' if len(changing) > 5 else ''}. Groups are compared between people, "
+            f"The target {groups.name} changes between the sessions of {listing(changing)}. "
+            "Groups are compared between people, "
             "so give each person one group, or exclude the other sessions."
         )
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ravenry.imaging.compiled import loop
+
 # Equal statistics must count as ties although their sums were taken in another order.
 TIE_TOLERANCE = 1e-6
 SWEEPS = 200
@@ -47,10 +49,25 @@ def conditional_permutation(
     "The conditional permutation test for independence while controlling for confounders" (2020).
     """
     order = permutations_within(blocks, 1, rng)[0]
-    for _ in range(SWEEPS if tendencies.any() else 0):
-        shuffled = np.lexsort([rng.random(len(blocks)), blocks])[rng.integers(2) :]
-        a, b = shuffled[: len(shuffled) // 2 * 2].reshape(-1, 2).T
-        gain = (statistics[order[b]] - statistics[order[a]]) * (tendencies[a] - tendencies[b])
-        swap = (blocks[a] == blocks[b]) & (gain.sum(axis=1) > rng.logistic(size=len(a)))
-        order[a[swap]], order[b[swap]] = order[b[swap]], order[a[swap]]
+    if tendencies.any():
+        partners = permutations_within(blocks, SWEEPS, rng)
+        _exchange(order, partners, rng.logistic(size=partners.shape), statistics, tendencies)
     return order
+
+
+@loop
+def _exchange(
+    order: np.ndarray,
+    partners: np.ndarray,
+    hurdles: np.ndarray,
+    statistics: np.ndarray,
+    tendencies: np.ndarray,
+) -> None:
+    for sweep in range(len(partners)):
+        for a in range(len(order)):
+            b, gain = partners[sweep, a], 0.0
+            for k in range(statistics.shape[1]):
+                change = statistics[order[b], k] - statistics[order[a], k]
+                gain += change * (tendencies[a, k] - tendencies[b, k])
+            if gain > hurdles[sweep, a]:
+                order[a], order[b] = order[b], order[a]

@@ -3,8 +3,6 @@
 Smith and Nichols, "Threshold-free cluster enhancement" (2009), with their E = 0.5 and H = 2.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ravenry.imaging.compiled import kernel, loop
@@ -24,7 +22,7 @@ def neighbours_of(mask: np.ndarray) -> np.ndarray:
 
 
 @loop(forceinline=True)
-def _root(roots: np.ndarray, voxel: Any) -> Any:
+def _root(roots: np.ndarray, voxel: int) -> int:
     while roots[voxel] != voxel:
         roots[voxel] = roots[roots[voxel]]
         voxel = roots[voxel]
@@ -44,7 +42,7 @@ def enhance(statistic: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
         levels[voxel] = min(abs(statistic[voxel]) / HEIGHT_STEP, LEVELS - 1)
         starts[LEVELS - levels[voxel]] += 1
     starts = np.cumsum(starts)
-    order = np.empty(count, np.uint32)
+    order: np.ndarray = np.empty(count, np.uint32)
     for voxel in range(count):
         order[starts[LEVELS - 1 - levels[voxel]]] = voxel
         starts[LEVELS - 1 - levels[voxel]] += 1
@@ -54,7 +52,8 @@ def enhance(statistic: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     latest, successors = roots.copy(), roots.copy()
     sizes, extents = np.ones(count, np.uint32), np.empty(count, np.float32)
     for voxel in order:
-        sign, own = 1 if statistic[voxel] > 0 else -1, voxel
+        sign = 1 if statistic[voxel] > 0 else -1
+        own = voxel
         for side in range(6):
             if joined[neighbours[voxel, side]] != sign:
                 continue

@@ -3,6 +3,7 @@ differences")."""
 
 import numpy as np
 
+from ravenry.cohort.layout import TISSUES
 from ravenry.imaging.filters import smooth
 from ravenry.imaging.volume import Volume
 from ravenry.learning.machine import Fit
@@ -57,9 +58,9 @@ def mean_path(task: Task, fit: Fit) -> np.ndarray:
     return np.divide(change, machine.gain, out=np.zeros_like(change), where=machine.gain > 0)
 
 
-def difference_maps(space: FeatureSpace, task: Task, fit: Fit, feature_count: int) -> np.ndarray:
+def difference_maps(space: FeatureSpace, task: Task, fit: Fit) -> np.ndarray:
     """(tissues, x, y, z) changes of density. The inverse transform is linear, so runs once."""
-    coefficients = np.zeros(feature_count, np.float32)
+    coefficients = np.zeros(len(TISSUES) * space.basis.size, np.float32)
     coefficients[fit.machine.features] = mean_path(task, fit)
     maps = [smooth(Volume(each, space.grid.affine), SMOOTHING) for each in space.maps(coefficients)]
     return np.stack([each.data * space.basis.mask for each in maps])

@@ -43,7 +43,7 @@ class MapWriter:
         written, tables, lengths = [], [], []
         for index, (contrast, task, fit) in enumerate(zip(contrasts, tasks, fits, strict=True)):
             number = index if len(contrasts) > 1 else None
-            maps = difference_maps(self.space, task, fit, len(TISSUES) * self.space.basis.size)
+            maps = difference_maps(self.space, task, fit)
             lengths.append(np.linalg.norm(maps, axis=0))
             self._write(self.files.difference(number), lengths[-1])
             for tissue, change in zip(TISSUES, maps, strict=True):

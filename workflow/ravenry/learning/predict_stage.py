@@ -12,6 +12,7 @@ from ravenry.imaging.template import load_template
 from ravenry.inference.design import USABLE, encode
 from ravenry.learning.files import predictions_summary
 from ravenry.learning.model import Model, refit_advice
+from ravenry.learning.preparation import preparation
 from ravenry.learning.tables import score_columns
 
 
@@ -38,6 +39,8 @@ def run(study: Study) -> None:
             _remark(table, scan, "excluded", problems)
             continue
         site, doubts = _site(model, variables.loc[scan])
+        if (own := preparation(study.layout.scan(scan))) not in about["preparations"]:
+            doubts.append(f"made from {own}, unlike any training scan")
         flat = np.load(study.layout.scan(scan).features).reshape(1, -1)
         scores[scan] = model.scores(flat, covariates, np.array([site]))[0]
         table.loc[scan, "distance"] = distance = model.novelty.distances(flat)[0]

@@ -23,7 +23,7 @@ def relabellings(design: Design, count: int, rng: np.random.Generator) -> Iterat
     y = design.y[first] if design.classes else np.bincount(design.people, design.y) / sessions
     covariates = standardised(np.column_stack([design.covariates[first], sessions]))
     people = replace(design.take(first), y=y, covariates=covariates)
-    statistics = np.eye(len(design.classes))[people.y] if design.classes else y[:, None]
+    statistics = np.eye(len(design.classes))[people.y] if design.classes else y.reshape(-1, 1)
     tendencies = _tendencies(people) if covariates.any() else np.zeros_like(statistics)
     for _ in range(count):
         order = conditional_permutation(statistics, tendencies, people.sites, rng)
@@ -35,7 +35,7 @@ def _tendencies(people: Design) -> np.ndarray:
     if not people.classes:
         residuals = people.residuals(people.y)
         variance = residuals @ residuals / max(len(people) - people.nuisance.shape[1], 1)
-        return (people.y - residuals)[:, None] / max(variance, 1e-9 * people.y.var())
+        return (people.y - residuals).reshape(-1, 1) / max(variance, 1e-9 * people.y.var())
     regressors = np.hstack([people.site_indicators, people.covariates])
     model = LogisticRegression(C=LOGISTIC_COST, max_iter=5000).fit(regressors, people.y)
     logits = model.decision_function(regressors)

@@ -21,6 +21,7 @@ from ravenry.learning.machine import coarse_features
 from ravenry.learning.maps_stage import MapWriter
 from ravenry.learning.model import Model, provenance
 from ravenry.learning.novelty import Novelty
+from ravenry.learning.preparation import preparation
 from ravenry.learning.space import FeatureSpace
 from ravenry.learning.split_tests import split_tests
 from ravenry.learning.store import FeatureStore, read_store
@@ -47,14 +48,16 @@ def _analyse(study: Study, target: Target) -> None:
     template = load_template(study.layout.template)
     maps = MapWriter(FeatureSpace.of(template, settings), RegionNames(template), files)
     cohort = _cohort(design, target, settings)
-    about = cohort | provenance(settings, template.digest) | {"coding": design.coding}
+    preparations = [preparation(study.layout.scan(scan)) for scan in design.scans]
+    about = cohort | provenance(settings, template.digest)
+    about |= {"coding": design.coding, "preparations": sorted(set(preparations))}
     result: Result = {"format_version": METRICS_FORMAT, **cohort}
     result |= _learn(study, design, tested, maps, about)
     result["voxelwise"] = None
     if settings["tests"]["voxelwise_permutations"]:
         paths = [study.layout.scan(scan).features for scan in tested.scans]
         result["voxelwise"] = maps.voxelwise(paths, tested, settings)
-    result["confounds"] = _confounds(study, target, design)
+    result["confounds"] = _confounds(study, target, design, preparations)
     result["left_out"] = [{"scan": scan, "reason": why} for scan, why in design.left_out.items()]
     result["notes"] = _notes(study, design, tested, result["validation"])
     write_json(files.metrics, result)
@@ -209,10 +212,14 @@ def _accuracy_test(
     }, null
 
 
-def _confounds(study: Study, target: Target, design: Design) -> list[Result]:
+def _confounds(
+    study: Study, target: Target, design: Design, preparations: list[str]
+) -> list[Result]:
     site, found = study.settings["site"], []
-    for column in study.variables.columns.drop(target.column):
-        test = association(design, study.variables.loc[list(design.scans), column])
+    others = study.variables.loc[list(design.scans)].drop(columns=target.column)
+    others["the kind of input (whole head, stripped, given labels)"] = preparations
+    for column in others:
+        test = association(design, others[column])
         if test is not None:
             found.append(
                 {

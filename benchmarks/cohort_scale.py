@@ -1,0 +1,102 @@
+"""Time and memory of one target, on generated maps.
+
+    python -m benchmarks.cohort_scale WORK [--sizes 200:2 2000:2 200:1]
+
+A size is scans:mm, the mm of both `resolution` and `features.resolution`. The settings are the
+defaults, but for one repeat and no permutations of the accuracy: each further repeat or permutation
+costs what the first repeat does. WORK needs 8 MB a scan at 2 mm and 60 MB at 1 mm, for a while.
+"""
+
+import argparse
+import resource
+import shutil
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from benchmarks.cohorts import print_table, space_of, timed
+
+from ravenry.cohort.files import read_json, write_json
+from ravenry.cohort.jobs import Study, Target
+from ravenry.cohort.layout import Layout
+from ravenry.cohort.settings import default_settings, merged
+from ravenry.imaging import template_stage
+from ravenry.imaging.template import load_template
+from ravenry.learning import target_stage
+from ravenry.learning.files import TargetFiles
+from ravenry.learning.validation import Procedure
+
+TARGET = Target("group", "group", "classification")
+
+
+def generated(folder: Path, scans: int, resolution: int) -> Study:
+    """The template's maps with noise, and a weak change in 300 coefficients of one group."""
+    changes = {"resolution": resolution, "features": {"resolution": resolution}}
+    settings = merged(default_settings(), changes, {"learning": {"repeats": 1, "permutations": 0}})
+    layout, rng = Layout(folder, "generated"), np.random.default_rng(0)
+    template_stage.run(settings, layout)
+    names = [f"sub-{number}" for number in range(scans)]
+    table = pd.DataFrame(
+        {"participant_id": names, "session_id": None, "status": "ok", "reason": None}, index=names
+    )
+    variables = pd.DataFrame(
+        {"group": np.resize(["a", "b"], scans), "icv": rng.normal(1.5e6, 1e5, scans)}, index=names
+    )
+    study = Study(table, variables, (TARGET,), settings, layout)
+    template = load_template(layout.template)
+    mean = space_of(study).features([template.gm, template.wm, template.csf])
+    for number, name in enumerate(names):
+        features = mean + 0.2 * rng.standard_normal(mean.shape, np.float32)
+        features[0, 1000:1300] += 0.05 * (number % 2)
+        write_json(layout.scan(name).record("measure"), {"given": [], "stripped": True})
+        np.save(layout.scan(name).features, features)
+    return study
+
+
+def measure(study: Study) -> list[str]:
+    out_of_fold, seconds = Procedure.out_of_fold, []
+
+    def watched(*arguments):
+        scores, taken = timed(lambda: out_of_fold(*arguments))
+        seconds.append(taken)
+        return scores
+
+    with mock.patch.object(Procedure, "out_of_fold", watched):
+        total = timed(lambda: target_stage.run(study, TARGET))[1]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    result = read_json(TargetFiles(study.layout.target(TARGET.folder)).metrics)
+    return [
+        f"{total:.0f}",
+        f"{seconds[0]:.1f}",
+        f"{peak:.2f}",
+        f"{result['balanced_accuracy']:.2f}",
+    ]
+
+
+def row(work: Path, size: str) -> list[object]:
+    scans, resolution = map(int, size.split(":"))
+    folder = work / f"generated-{scans}-{resolution}"
+    folder.mkdir(parents=True)
+    try:
+        study = generated(folder, scans, resolution)
+        # A new process, so that the peak is the target's own.
+        with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
+            return [scans, resolution, *pool.submit(measure, study).result()]
+    finally:
+        shutil.rmtree(folder)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--sizes", nargs="+", default=["200:2", "2000:2", "200:1"])
+    options = parser.parse_args()
+    header = ["Scans", "mm", "CPU s", "of which one repeat", "Peak GB", "Balanced accuracy"]
+    print_table(header, (row(options.work, size) for size in options.sizes))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""What the benchmarks of the cohort steps share: processed scans, generated ones, and tables."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ravenry.cohort.jobs import Study
+from ravenry.cohort.layout import Layout
+from ravenry.cohort.settings import default_settings
+from ravenry.imaging.template import load_template
+from ravenry.learning.space import FeatureSpace
+
+RESOLUTION = 2
+
+
+def processed(table: Path, out: Path, *, cached: bool = False) -> Study:
+    """The table's scans after the per-scan steps at 2 mm. `cached` takes OUT as it is."""
+    if not cached:
+        command = [Path(sys.executable).with_name("ravenry"), "run", table, out, "participant"]
+        options = ["--set", f"resolution={RESOLUTION}", "--set", "shape.enabled=false"]
+        if subprocess.run(command + options, stdout=sys.stderr).returncode not in (0, 3):
+            sys.exit(f"the per-scan steps failed in {out}")
+    settings = default_settings() | {"resolution": RESOLUTION}
+    layout = Layout(out, settings["template"]["name"])
+    scans, volumes, variables = (
+        pd.read_csv(path, sep="\t").set_index("participant_id", drop=False).rename_axis(None)
+        for path in (layout.scans_table, layout.volumes_table, table)
+    )
+    variables = variables.filter(["age", "sex"]).join(volumes["icv"])
+    return Study(scans, variables, (), settings, layout)
+
+
+def space_of(study: Study) -> FeatureSpace:
+    return FeatureSpace.of(load_template(study.layout.template), study.settings)
+
+
+def features_of(study: Study, scans: Iterable[str]) -> np.ndarray:
+    return np.stack([np.load(study.layout.scan(scan).features) for scan in scans])
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    """The result and its CPU seconds."""
+    start = time.process_time()
+    return work(), time.process_time() - start
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    print()

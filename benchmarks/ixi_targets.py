@@ -1,0 +1,163 @@
+"""Sex and age on the IXI scans at 2 mm, and our speed against scikit-learn's and nilearn's.
+
+    python -m benchmarks.ixi_targets DATA WORK [--only accuracy leave-one-out voxelwise]
+
+DATA holds ixi/. WORK keeps the per-scan results, so that a second run processes no scan.
+"""
+
+import argparse
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+from benchmarks.cohorts import features_of, print_table, processed, space_of, timed
+from nilearn.maskers import NiftiMasker
+from nilearn.mass_univariate import permuted_ols
+from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
+
+from ravenry.cohort.files import read_json
+from ravenry.cohort.jobs import Study, Target
+from ravenry.imaging.filters import gaussian
+from ravenry.inference.design import Design, prediction_design
+from ravenry.inference.voxelwise import permute_maps
+from ravenry.learning import target_stage
+from ravenry.learning.blocks import MIN_SPREAD
+from ravenry.learning.files import TargetFiles
+from ravenry.learning.machine import Search
+from ravenry.learning.splits import Scheme
+from ravenry.learning.store import FeatureStore
+from ravenry.learning.validation import Procedure
+
+SEX, AGE = Target("sex", "sex", "classification"), Target("age", "age", "regression")
+SELECTED = 6000
+
+
+def accuracy(study: Study) -> None:
+    rows = []
+    for target, name, digits in [(SEX, "balanced_accuracy", 3), (AGE, "mae", 2)]:
+        start, cpu = time.perf_counter(), time.process_time()
+        target_stage.run(replace(study, threads=2), target)
+        seconds = f"{time.process_time() - cpu:.0f}", f"{time.perf_counter() - start:.0f}"
+        result = read_json(TargetFiles(study.layout.target(target.folder)).metrics)
+        figures = [
+            "{:.{d}f} ({:.{d}f}–{:.{d}f})".format(each[name], *each[f"{name}_interval"], d=digits)
+            for each in (result, *map(result["baselines"].get, ("linear_voxels", "head_size")))
+        ]
+        p = (f"{result[key]:g}" for key in ("p_value", "accuracy_p_value"))
+        rows.append([f"{target.column}, `{name}`", *figures, *p, *seconds])
+    rivals = ["Ravenry", "Linear, all voxels", "Head size"]
+    print_table(["Target", *rivals, "`p_value`", "`accuracy_p_value`", "CPU s", "Wall s"], rows)
+
+
+def inverse_q(features: np.ndarray, y: np.ndarray) -> np.ndarray:
+    a, b = features[y == 0], features[y == 1]
+    spreads = np.maximum(a.std(axis=0), MIN_SPREAD) + np.maximum(b.std(axis=0), MIN_SPREAD)
+    return np.abs(a.mean(axis=0) - b.mean(axis=0)) / spreads
+
+
+def leave_one_out(study: Study) -> None:
+    design = prediction_design(study, SEX)
+    features = features_of(study, design.scans).reshape(len(design), -1)
+
+    def ours(columns: int | None = None) -> np.ndarray:
+        # A width of a half is gamma="auto", and the cost counts in widths squared.
+        search, scheme = Search((SELECTED,), (4.0,), (0.5,)), Scheme("leave-one-out", inner_folds=0)
+        procedure = Procedure(FeatureStore.of(features[:, None, :columns]), search, scheme)
+        return (
+            procedure.out_of_fold(procedure.repeats(design, np.random.default_rng(0)))[0, :, 0] > 0
+        )
+
+    ours(100)  # loads the compiled code
+    found, seconds = timed(ours)
+    peer = make_pipeline(
+        SelectKBest(inverse_q, k=SELECTED),
+        StandardScaler(),
+        SVC(gamma="auto", class_weight="balanced"),
+    )
+    expected, peers = timed(lambda: cross_val_predict(peer, features, design.y, cv=LeaveOneOut()))
+    same = f"{np.sum(found == expected)} of {len(design)}"
+    print_table(
+        ["Leave-one-out", "Ravenry, CPU s", "scikit-learn, CPU s", "Ratio", "Same predictions"],
+        [
+            [
+                f"{SELECTED} of {features.shape[1]} features",
+                f"{seconds:.1f}",
+                f"{peers:.0f}",
+                f"{peers / seconds:.0f}×",
+                same,
+            ]
+        ],
+    )
+
+
+def voxelwise(study: Study) -> None:
+    space, sex = space_of(study), prediction_design(study, SEX)
+    maps = np.stack(
+        [gaussian(space.basis.inverse(own[0]), 1.7) for own in features_of(study, sex.scans)]
+    )
+    mask = maps.mean(axis=0) > 0.1
+    values, icv = maps[:, mask], study.variables["icv"][list(sex.scans)].to_numpy()[:, None] / 1e6
+    design = Design.from_arrays(sex.y, covariates=icv)
+    masker = NiftiMasker(nib.Nifti1Image(mask.astype(np.uint8), space.grid.affine)).fit()
+
+    def ours(count: int) -> np.ndarray:
+        return permute_maps(
+            lambda part: values[:, part], mask, design, permutations=count
+        ).statistic
+
+    def peer(count: int) -> np.ndarray:
+        tested = design.y[:, None].astype(float)
+        return permuted_ols(tested, values, icv, n_perm=count, masker=masker, tfce=True, verbose=0)[
+            "t"
+        ][0]
+
+    ours(1)
+    found, seconds = timed(lambda: ours(1000))
+    # Two short runs, whose difference is free of the set-up.
+    (expected, few), (_, more) = timed(lambda: peer(2)), timed(lambda: peer(12))
+    peers = (more - few) * 100
+    print_table(
+        [
+            "Max-T and TFCE, 1,000 permutations",
+            "Ravenry, CPU s",
+            "nilearn, CPU s (from 10)",
+            "Ratio",
+            "Largest difference in t",
+        ],
+        [
+            [
+                f"{mask.sum()} GM voxels",
+                f"{seconds:.0f}",
+                f"{peers:.0f}",
+                f"{peers / seconds:.0f}×",
+                f"{np.abs(found - expected).max():.0e}",
+            ]
+        ],
+    )
+
+
+def main() -> None:
+    parts = {"accuracy": accuracy, "leave-one-out": leave_one_out, "voxelwise": voxelwise}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--cached", action="store_true", help="take WORK's results as they are")
+    options = parser.parse_args()
+    study = processed(
+        options.data / "ixi" / "scans.tsv", options.work / "ixi", cached=options.cached
+    )
+    with threadpool_limits(1):
+        for name in options.only:
+            parts[name](study)
+
+
+if __name__ == "__main__":
+    main()

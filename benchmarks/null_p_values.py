@@ -1,0 +1,104 @@
+"""How often each p-value of a target is small when the target is unrelated to the brain.
+
+    python -m benchmarks.null_p_values [--cohorts 1000]
+
+Each generated cohort has 40 people and small smooth maps. The accuracy's test runs the whole
+procedure, with three folds and 19 permutations, on every fifth cohort.
+"""
+
+import argparse
+from collections.abc import Iterator
+
+import numpy as np
+from benchmarks.cohorts import print_table
+from scipy import ndimage, stats
+from threadpoolctl import threadpool_limits
+
+from ravenry.inference.design import Design
+from ravenry.inference.voxelwise import corrected, permute_maps
+from ravenry.learning.kfda import regional_kfda_test
+from ravenry.learning.machine import Search, coarse_features
+from ravenry.learning.splits import Scheme
+from ravenry.learning.store import FeatureStore
+from ravenry.learning.validation import Procedure
+
+PEOPLE, SHAPE = 40, (6, 6, 6)
+CASES = (
+    "equal groups",
+    "8 against 32",
+    "rescans, more of them in one group",
+    "confounded sites of unequal noise",
+    "confounded covariate",
+    "three groups, confounded covariate",
+    "continuous, confounded covariate",
+    "rescans, sites, covariate and unequal groups",
+)
+TESTS = ("`p_value`", "`accuracy_p_value`", "max-T", "TFCE")
+
+
+def null_cohort(case: str, rng: np.random.Generator) -> tuple[np.ndarray, Design]:
+    """Skewed maps that depend on the site and the covariate, as the target does, but not on it."""
+
+    def maps(count: int) -> np.ndarray:
+        noise = ndimage.gaussian_filter(rng.normal(size=(count, *SHAPE)), (0, 0.7, 0.7, 0.7))
+        return np.exp(0.4 * noise.reshape(count, -1) / noise.std())
+
+    age = rng.normal(size=PEOPLE) * ("covariate" in case)
+    site = np.arange(PEOPLE) % 3 * ("sites" in case)
+    latent = stats.rankdata(1.5 * age + 1.5 * site + rng.logistic(size=PEOPLE)) / PEOPLE
+    cuts = [0.8] if "against" in case else [0.7] if "unequal groups" in case else [0.5]
+    y = (
+        latent
+        if "continuous" in case
+        else np.digitize(latent, [0.3, 0.7] if "three" in case else cuts, True)
+    )
+    sessions = 1 + rng.binomial(2, 0.3 + 0.3 * y) if "rescans" in case else 1
+    people = np.repeat(np.arange(PEOPLE), sessions)
+    values = maps(PEOPLE)[people] + 0.3 * maps(len(people))
+    values = (
+        values * (1 + site[people, None] / 2)
+        + maps(3)[site[people]]
+        + 0.3 * age[people, None] * maps(1)
+    )
+    return values, Design.from_arrays(
+        y[people],
+        covariates=age[people] if age.any() else None,
+        sites=site[people],
+        people=people,
+        regression="continuous" in case,
+    )
+
+
+def p_values(values: np.ndarray, design: Design, seed: int) -> list[float]:
+    store, rng = FeatureStore.of(values[:, None]), np.random.default_rng(seed)
+    first, options = design.first_rows, {"permutations": 99, "seed": seed}
+    tested = design.take(first)
+    coarse = coarse_features(store, first, tested)
+    regions = [part @ part.T for part in np.split(coarse, 6, axis=1)]
+    group = regional_kfda_test(coarse @ coarse.T, regions, tested, **options)
+    voxels = permute_maps(lambda part: values[first, part], np.ones(SHAPE, bool), tested, **options)
+    accuracy = np.nan
+    if seed % 5 == 0:
+        procedure = Procedure(store, Search((5, 50), (1.0,), (1.0,)), Scheme("folds", 3, 1, 2))
+        scores = procedure.out_of_fold(procedure.repeats(design, rng))[0]
+        accuracy = procedure.permutation_test(design, scores, 19, rng).p_value
+    return [group.p_value, accuracy, *np.min(corrected([voxels])[0], axis=1)]
+
+
+def rows(cohorts: int) -> Iterator[list[str]]:
+    for number, case in enumerate(CASES):
+        rng = np.random.default_rng([1, number])
+        p = np.array([p_values(*null_cohort(case, rng), seed) for seed in range(cohorts)])
+        tests = [own[np.isfinite(own)] for own in p.T]
+        yield [case, *(f"{np.mean(own <= 0.05):.3f}, {np.mean(own <= 0.5):.2f}" for own in tests)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cohorts", type=int, default=1000)
+    with threadpool_limits(1):
+        print_table(["Share of p ≤ 0.05, ≤ 0.5", *TESTS], rows(parser.parse_args().cohorts))
+
+
+if __name__ == "__main__":
+    main()
