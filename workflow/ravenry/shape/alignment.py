@@ -1,0 +1,141 @@
+"""Aligning a cohort's shapes, in space and on the sphere, so that their points correspond.
+
+Each shape is turned in space and its sphere is turned under it until it is closest to the mean.
+The search starts from all over the rotations, so flips are settled by the whole shape and not by
+its degree-1 ellipsoid. No group label is used.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ravenry.shape import harmonics, mesh
+from ravenry.shape.spharm import surface, surface_faces
+
+DEGREE = 5
+_CANDIDATES = 4
+_DISTINCT_TRACE = 2.0  # of the rotation between two poses that are 60° apart
+_SEARCHES = 2
+_ROUNDS = 4
+_STEPS = 12
+_LONGEST_TURN = 0.3
+# A pose unlike the others' in the scanner has to fit this much better, in squared distance.
+_UNUSUAL_POSE = 1.15
+_MIRROR_IMAGE = 0.5
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """`coefficients` (n, K, 3) are centred, on the axes that the scans have on average.
+
+    `mirrored` marks shapes whose mirror image would fit the others much better.
+    """
+
+    coefficients: np.ndarray
+    mirrored: np.ndarray
+
+    @property
+    def distances_from_mean(self) -> np.ndarray:
+        """Each shape's root-mean-square distance from the mean, in mm."""
+        return rms_distance(self.coefficients, self.coefficients.mean(0))
+
+
+def rms_distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Between corresponding points of two surfaces, from their coefficients."""
+    return np.sqrt(((first - second) ** 2).sum((-2, -1)) / (4 * np.pi))
+
+
+def align(coefficients: np.ndarray, normalise_volume: bool = True) -> Alignment:
+    """Align shapes (n, K, 3). With `normalise_volume`, all get the cohort's mean volume."""
+    centred = np.array(coefficients, np.float64)
+    centred[:, 0] = 0
+    volumes = np.array([mesh.cone_volumes(surface(c), surface_faces()).sum() for c in centred])
+    scaled = centred * np.cbrt(volumes.mean() / volumes)[:, None, None]
+    shapes = harmonics.truncated(scaled, DEGREE)
+    mean = shapes[_most_typical(shapes)]
+    for attempt in range(_ROUNDS):
+        if attempt < _SEARCHES:
+            turns = _search(shapes, mean)
+        turns = _refined(shapes, turns, mean)
+        posed, poses = _posed(shapes, turns, mean)
+        usual_pose = Rotation.from_matrix(poses).mean().as_matrix()
+        mean = posed.mean(0) @ usual_pose.T
+    posed, poses = _posed(shapes, turns, mean)
+    whole = harmonics.reparameterised(scaled if normalise_volume else centred, turns) @ poses
+    return Alignment(whole, _mirrored(shapes, posed, mean))
+
+
+def _most_typical(shapes: np.ndarray) -> int:
+    """Judged by each degree's singular values, which no rotation changes."""
+    degrees = range(1, harmonics.degree_of(shapes) + 1)
+    sizes = np.hstack([np.linalg.svdvals(shapes[:, d**2 : (d + 1) ** 2]) for d in degrees])
+    return int(np.abs(sizes - np.median(sizes, axis=0)).sum(1).argmin())
+
+
+def _mirrored(shapes: np.ndarray, posed: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    degrees, _, _ = harmonics.indices(harmonics.degree_of(shapes))
+    # Through the centre, in space and on the sphere, so that the surface still faces outwards.
+    images = -shapes * (-1.0) ** degrees[:, None]
+    images, _ = _posed(images, _search(images, mean), mean)
+    return rms_distance(images, mean) ** 2 < _MIRROR_IMAGE * rms_distance(posed, mean) ** 2 - 1e-6
+
+
+def _procrustes(products: np.ndarray) -> np.ndarray:
+    """The rotations Q, never reflections, that bring A @ Q closest to B, given AᵀB."""
+    left, _, right = np.linalg.svd(products)
+    left[..., -1] *= np.linalg.det(left @ right)[..., None]
+    return left @ right
+
+
+def _posed(shapes: np.ndarray, turns: Rotation, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    turned = harmonics.reparameterised(shapes, turns)
+    poses = _procrustes(turned.mT @ mean)
+    return turned @ poses, poses
+
+
+@cache
+def _starts() -> Rotation:
+    """Turns of the sphere: its pole to 42 directions, with 8 spins about it."""
+    x, y, z = mesh.icosphere(1)[0].T
+    angles = np.broadcast_arrays(
+        np.arctan2(y, x)[:, None], np.arccos(z)[:, None], np.arange(8) * np.pi / 4
+    )
+    return Rotation.from_euler("ZYZ", np.reshape(angles, (3, -1)).T)
+
+
+def _search(shapes: np.ndarray, mean: np.ndarray) -> Rotation:
+    """Each shape's best turn of the sphere, out of its best few distinct poses."""
+    rows = np.arange(len(shapes))
+    products = np.einsum(
+        "nki,skj->nsij", shapes, harmonics.reparameterised(mean, _starts().inv()), optimize=True
+    )
+    poses = _procrustes(products)
+    agreement = (products * poses).sum((-2, -1))
+    candidates, costs = [], []
+    for _ in range(_CANDIDATES):
+        best = agreement.argmax(1)
+        agreement[np.einsum("nsij,nij->ns", poses, poses[rows, best]) > _DISTINCT_TRACE] = -np.inf
+        turns = _refined(shapes, _starts()[best], mean)
+        posed, pose = _posed(shapes, turns, mean)
+        unusual = np.trace(pose, axis1=1, axis2=2) < _DISTINCT_TRACE
+        costs.append(rms_distance(posed, mean) ** 2 * np.where(unusual, _UNUSUAL_POSE, 1))
+        candidates.append(turns.as_quat())
+    return Rotation.from_quat(np.array(candidates)[np.argmin(costs, axis=0), rows])
+
+
+def _refined(shapes: np.ndarray, turns: Rotation, mean: np.ndarray) -> Rotation:
+    """Gauss-Newton on both rotations at once, since on a rounded shape each can mimic the other."""
+    nudge = 1e-5
+    nudges = Rotation.from_rotvec(nudge * np.eye(3))
+    moved = np.concatenate([harmonics.reparameterised(mean, nudges), mean @ nudges.as_matrix()])
+    jacobian = (moved - mean).reshape(6, -1) / nudge
+    normal = jacobian @ jacobian.T
+    solver = np.linalg.solve(normal + 1e-4 * normal.trace() * np.eye(6), jacobian)[:3]
+    for _ in range(_STEPS):
+        posed, _ = _posed(shapes, turns, mean)
+        steps = (mean - posed).reshape(len(shapes), -1) @ solver.T
+        steps /= np.maximum(np.linalg.norm(steps, axis=1, keepdims=True) / _LONGEST_TURN, 1)
+        turns = turns * Rotation.from_rotvec(steps)
+    return turns

@@ -1,0 +1,91 @@
+"""The per-scan shape stage: each structure's mask to a surface and its coefficients."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from ravenry.cohort.errors import UnusableScan
+from ravenry.cohort.files import read_json, write_json
+from ravenry.cohort.jobs import Record, ScanJob
+from ravenry.cohort.layout import ScanFiles
+from ravenry.imaging.io import read_labels
+from ravenry.imaging.volume import Volume
+from ravenry.shape import results, spharm
+from ravenry.shape.formats import write_coef, write_ply
+from ravenry.shape.structures import structures
+from ravenry.shape.topology import bounds
+
+# A fit is flagged where it misses the mask by more than both of these, on average.
+POOR_FIT_MM = 0.5
+POOR_FIT_VOXELS = 0.5
+
+
+def run(jobs: list[ScanJob]) -> None:
+    """Fit every structure of each scan. A bad mask is recorded with its reason."""
+    for job in jobs:
+        own = "segmentation" in job.inputs
+        wanted = structures(job.settings, own)
+        try:
+            image = read_labels(job.inputs["segmentation"] if own else job.files.atlas)
+        except UnusableScan as error:
+            fits = dict.fromkeys(wanted, _excluded(error))
+        else:
+            fits = {name: _fit(job, name, image, labels) for name, labels in wanted.items()}
+        record = {"source": "segmentation" if own else "atlas", "structures": fits}
+        write_json(job.files.record(results.RECORD), record)
+
+
+def outcome(files: ScanFiles) -> tuple[str, str | None]:
+    """A scan's status and reason, where shapes are all that it is used for."""
+    fits = read_json(files.record(results.RECORD))["structures"]
+    statuses = {fit["status"] for fit in fits.values()}
+    reasons = {name: fit["reason"] for name, fit in fits.items() if fit["reason"]}
+    if len(reasons) == len(fits) and len(set(reasons.values())) == 1:
+        reason = next(iter(reasons.values()))
+    else:
+        reason = "; ".join(f"{name}: {text}" for name, text in reasons.items())
+    return statuses.pop() if len(statuses) == 1 else "flagged", reason or None
+
+
+def _excluded(error: UnusableScan) -> Record:
+    return {"status": "excluded", "reason": str(error)}
+
+
+def _fit(job: ScanJob, name: str, image: Volume, labels: list[int] | None) -> Record:
+    try:
+        mask = _mask(image.data, labels)
+        fit = spharm.fit_mask(mask, image.affine, job.settings["shape"]["fit_degree"])
+    except UnusableScan as error:
+        job.files.surface(name).unlink(missing_ok=True)
+        job.files.coefficients(name).unlink(missing_ok=True)
+        return _excluded(error)
+    write_ply(job.files.surface(name), spharm.surface(fit.coefficients), spharm.surface_faces())
+    write_coef(job.files.coefficients(name), fit.coefficients)
+    doubts = []
+    if any(
+        side.start == 0 or side.stop == end
+        for side, end in zip(bounds(mask), mask.shape, strict=True)
+    ):
+        doubts.append("the structure reaches the edge of the image, and may be cut")
+    if fit.mean_distance_mm > max(POOR_FIT_MM, POOR_FIT_VOXELS * min(image.grid.spacing)):
+        doubts.append(
+            f"the fitted surface lies {fit.mean_distance_mm:.2f} mm from the mask on average; "
+            "a higher shape.fit_degree follows it more closely"
+        )
+    return asdict(fit) | {
+        "coefficients": fit.coefficients.tolist(),
+        "status": "flagged" if doubts else "ok",
+        "reason": "; ".join(doubts) or None,
+    }
+
+
+def _mask(data: np.ndarray, labels: list[int] | None) -> np.ndarray:
+    if labels is None:
+        return data != 0
+    parts = {label: data == label for label in labels}
+    if missing := [str(label) for label, part in parts.items() if not part.any()]:
+        # A structure without one of its parts would look like a real change of shape.
+        raise UnusableScan(
+            f"label {', '.join(missing)} is missing" if data.any() else "the mask is empty"
+        )
+    return np.logical_or.reduce(list(parts.values()))
