@@ -1,0 +1,1 @@
+"""Pictures, the plain-words summary and the HTML page."""

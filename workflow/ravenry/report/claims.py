@@ -1,0 +1,189 @@
+"""What the statistics allow us to say about one target, a sentence or two at a time."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ravenry.cohort.jobs import ICV
+from ravenry.cohort.wording import counted, listing
+from ravenry.report import phrases as say
+from ravenry.report.results import MapResult, Metrics, ShapeTest, Structure
+
+NO_PROOF_OF_ABSENCE = "That does not show that there is none."
+
+
+@dataclass(frozen=True)
+class Claim:
+    topic: str
+    text: str
+    caution: bool = False
+
+
+def about_maps(result: MapResult, unusable: set[str]) -> list[Claim]:
+    """`unusable` scans are named once for the cohort, and not again for each target."""
+    metrics = result.metrics
+    left_out = {
+        entry["scan"]: entry["reason"]
+        for entry in metrics["left_out"]
+        if entry["scan"] not in unusable
+    }
+    classes = metrics["classes"]
+    return [
+        Claim("Who", _who(metrics)),
+        *([Claim("Left out", with_reasons(left_out), caution=True)] if left_out else []),
+        Claim("Do they differ?" if classes else "Is there a link?", _difference(metrics)),
+        Claim("How well predicted?", _accuracy(metrics)),
+        Claim("Baselines", _baselines(metrics)),
+        Claim("Where?", _location(result)),
+        *(
+            Claim("Confounding", _confounding(metrics, confound), caution=True)
+            for confound in metrics["confounds"]
+            if confound["confounded"]
+        ),
+        *(Claim("Note", note, caution=True) for note in metrics["notes"]),
+    ]
+
+
+def with_reasons(reasons: dict[str, str]) -> str:
+    named = listing(f"{scan} ({reason.removesuffix('.')})" for scan, reason in reasons.items())
+    return f"{counted(len(reasons), 'scan')}: {named}."
+
+
+def _who(metrics: Metrics) -> str:
+    who = say.people(metrics["people"])
+    if metrics["scans"] > metrics["people"]:
+        who += f" with {counted(metrics['scans'], 'scan')}"
+    groups = [f"{name} (n = {metrics['groups'][name]['people']:,})" for name in metrics["classes"]]
+    return f"{who}: {say.series(groups)}." if groups else f"{who}."
+
+
+def _difference(metrics: Metrics) -> str:
+    test, target = metrics["test"], metrics["target"]
+    evidence = (
+        f"({say.p_phrase(metrics['p_value'], test['permutations'])}; "
+        f"{say.adjusted([*test['covariates'], metrics['site']])})"
+    )
+    if say.significant(metrics["p_value"]):
+        if metrics["classes"]:
+            return f"The groups differ in brain anatomy {evidence}."
+        return f"Brain anatomy varies with {target} {evidence}."
+    sought = "difference between the groups" if metrics["classes"] else f"link with {target}"
+    return f"The whole-brain test found no {sought} {evidence}. {NO_PROOF_OF_ABSENCE}"
+
+
+def _accuracy(metrics: Metrics) -> str:
+    name = say.main_figure(metrics["kind"])
+    if metrics["classes"]:
+        beside = f"where chance is {say.percent(1 / len(metrics['classes']))}"
+    else:
+        beside = f"where always guessing the median gives {say.number(metrics['chance_mae'])}"
+    if metrics["accuracy_test"]:
+        evidence = say.p_phrase(
+            metrics["accuracy_p_value"], metrics["accuracy_test"]["permutations"]
+        )
+    else:
+        evidence = "by its interval; the permutation test was skipped"
+    verdict = "beats chance" if metrics["beats_chance"] else "is not shown to beat chance"
+    return (
+        f"In people held out from training, the {say.FIGURES[name][0].lower()} is "
+        f"{say.estimate(metrics, name)}, {beside}. This {verdict} ({evidence})."
+    )
+
+
+def _baselines(metrics: Metrics) -> str:
+    name = say.main_figure(metrics["kind"])
+    baselines = {key: figures for key, figures in metrics["baselines"].items() if figures}
+    listed = [
+        f"{say.BASELINE_NAMES[key]} gives {say.figure(figures, name)} "
+        f"({say.interval(figures, name)})"
+        for key, figures in baselines.items()
+    ]
+    text = f"On the same folds, {say.series(listed)}."
+    if "head_size" in baselines and metrics["beats_chance"]:
+        better = 1 if metrics["classes"] else -1
+        ours = min(better * end for end in metrics[f"{name}_interval"])
+        if ours <= max(better * end for end in baselines["head_size"][f"{name}_interval"]):
+            text += " These intervals do not show that the model beats head size alone."
+    return text
+
+
+def _location(result: MapResult) -> str:
+    metrics = result.metrics
+    if not metrics["voxelwise"]:
+        return "The voxel-wise tests were skipped, so nothing can be said about location."
+    peaks = result.voxelwise_peaks
+    by_voxel = peaks[peaks["max_t_p"] <= say.ALPHA]
+    by_cluster = peaks[peaks["tfce_p"] <= say.ALPHA]
+    if len(by_voxel):
+        found = "; ".join(_tissue_findings(metrics, by_voxel, "max_t_p"))
+        return f"Voxel by voxel, corrected for the whole brain (max-T): {found}."
+    if len(by_cluster):
+        # Two corrections are two chances, and TFCE speaks of an area, not of its voxels.
+        found = "; ".join(_tissue_findings(metrics, by_cluster, "tfce_p"))
+        return (
+            "No single voxel survives correction (max-T). The cluster-sensitive correction (TFCE) "
+            f"gives weaker evidence, about areas and not points: {found}."
+        )
+    return "No voxel survives correction for the whole brain, so no location can be named."
+
+
+def _tissue_findings(metrics: Metrics, peaks: pd.DataFrame, p_column: str) -> list[str]:
+    """For each tissue and direction with a peak, the strongest first."""
+    peaks = peaks.iloc[(-peaks["statistic"].abs()).argsort(kind="stable")]
+    findings = []
+    for (tissue, more), own in peaks.groupby(["tissue", peaks["statistic"] > 0], sort=False):
+        name, top = say.TISSUE_NAMES[str(tissue)], own.iloc[0]
+        if len(metrics["classes"]) > 2:
+            what = f"{name} differs"
+        else:
+            what = f"{'more' if more else 'less'} {name} {direction(metrics)}"
+        place = ", ".join(say.fixed(top[axis], 0) for axis in "xyz")
+        region = f"{top['region']}; " if isinstance(top["region"], str) else ""
+        findings.append(
+            f"{what}, most clearly at {place} mm ({region}{say.p_phrase(top[p_column])})"
+        )
+    return findings
+
+
+def direction(metrics: Metrics, group: str | None = None) -> str:
+    """What a positive value of a map stands for, after "more" or "less"."""
+    if metrics["classes"]:
+        return f"in {group or metrics['positive_class']}"
+    return f"with higher {metrics['target']}"
+
+
+def _confounding(metrics: Metrics, confound: Metrics) -> str:
+    column, name = confound["column"], say.variable(confound["column"])
+    text = (
+        f"{metrics['target']} is confounded with {name}, which explains "
+        f"{say.percent(confound['explained'])} of its variance "
+        f"({say.p_phrase(confound['p_value'])})."
+    )
+    tested = column in (*metrics["test"]["covariates"], metrics["site"])
+    if confound["adjusted_in_prediction"]:
+        return f"{text} The analyses adjust for it, which also removes part of any true effect."
+    what = "head size" if column == ICV else name
+    if tested:
+        return f"{text} The tests adjust for it; the prediction does not, so may draw on {what}."
+    return f"{text} Nothing adjusts for it, so every result may reflect {what}."
+
+
+def about_shape(structure: Structure, test: ShapeTest) -> Claim:
+    metrics = test.metrics
+    if not test.ran:
+        return Claim(structure.name, f"Not tested: {metrics['reason']}", caution=True)
+    link = (
+        "differs between the groups" if metrics["classes"] else f"varies with {metrics['target']}"
+    )
+    sought = "difference in" if metrics["classes"] else f"link of {metrics['target']} with"
+
+    def verdict(what: str, result: Metrics) -> str:
+        p = result["p_value_holm"]
+        evidence = f"({'corrected ' if p != result['p_value'] else ''}{say.p_phrase(p)})"
+        if say.significant(p):
+            return f"Its {what} {link} {evidence}."
+        return f"No {sought} {what} was found {evidence}."
+
+    who = f"{say.people(metrics['n'])}, {say.adjusted(metrics['covariates'])}."
+    text = f"{verdict('shape', metrics)} {verdict('volume', metrics['volume'])} Tested in {who}"
+    return Claim(structure.name, text)

@@ -1,0 +1,285 @@
+"""The methods paragraphs, written from the steps and settings that ran."""
+
+from dataclasses import dataclass
+
+from ravenry import __version__
+from ravenry.cohort.jobs import Settings
+from ravenry.cohort.wording import counted
+from ravenry.report import phrases as say
+from ravenry.report.references import Citations
+from ravenry.report.results import Metrics, Results
+
+
+@dataclass(frozen=True)
+class Methods:
+    paragraphs: list[str]
+    references: list[str]
+
+
+def describe(results: Results) -> Methods:
+    cite, settings = Citations(), results.study.settings
+    paragraphs = [
+        [f"Data were processed with Ravenry {__version__}, run by Snakemake {cite('snakemake')}."]
+    ]
+    if results.records:
+        paragraphs[0] += [*_tissues(results, cite), *_registration(settings, cite)]
+    paragraphs[0].append(_exclusions(results))
+    if results.maps:
+        paragraphs.append(
+            _maps([result.metrics for result in results.maps.values()], settings, cite)
+        )
+    if results.structures:
+        paragraphs.append(_shapes(results, cite))
+    if results.model:
+        paragraphs.append(_saved_model(results.model, settings, cite))
+    if len(paragraphs) > 1 and results.study.targets:
+        paragraphs[-1].append(f"Results with p ≤ {say.ALPHA} were called significant.")
+    return Methods([" ".join(filter(None, own)) for own in paragraphs], cite.works)
+
+
+def _tissues(results: Results, cite: Citations) -> list[str]:
+    template = results.study.settings["template"]
+    name = f"the ICBM 2009a symmetric template {cite('icbm')}"
+    if template["t1"]:
+        name = f"the template {template['name']}"
+    total = len(results.records)
+    given = [record.get("given", ()) for record in results.records.values()]
+    masks = sum("brain_mask" in own or "tissues" in own for own in given)
+    tissues = sum("tissues" in own for own in given)
+
+    def step(supplied: int, ours: str, theirs: str) -> str:
+        if supplied == total:
+            return f"{theirs} were supplied with the scans."
+        return f"{ours}{f'; {supplied:,} scans came with their own' if supplied else ''}."
+
+    return [
+        f"Each T1-weighted scan was aligned to {name} by an affine transform, and corrected for "
+        "intensity bias.",
+        step(masks, "The brain was masked with the template's guidance", "Brain masks"),
+        step(
+            tissues,
+            "Grey matter, white matter and CSF fractions were estimated from intensities and the "
+            "template's tissue priors",
+            "Tissue labels",
+        ),
+    ]
+
+
+def _registration(settings: Settings, cite: Citations) -> list[str]:
+    registration = settings["registration"]
+    if registration["engine"] == "ants":
+        how = f"ANTs SyN {cite('ants')}, run through nipype {cite('nipype')}"
+    else:
+        how = "a coarse-to-fine registration in which distinctive voxels drive first"
+    how += f", matching attribute vectors after HAMMER {cite('hammer')}"
+    if registration["smoothness"] != 1:
+        how += f" (smoothness {registration['smoothness']:g})"
+    ravens = cite("ravens")
+    atlas = (
+        "a custom atlas"
+        if settings["template"]["atlas"]
+        else f"the CerebrA atlas {cite('cerebra')}"
+    )
+    return [
+        f"Scans were warped to the template by {how}.",
+        f"Mass-preserving tissue density (RAVENS) maps {ravens} were computed at "
+        f"{settings['resolution']:g} mm, affine scaling included.",
+        f"Regions were labelled from {atlas}.",
+    ]
+
+
+def _exclusions(results: Results) -> str:
+    status = results.study.scans["status"]
+    text = f"Of {counted(len(status), 'scan')}, {len(results.usable):,} could be used"
+    if flagged := int((status == "flagged").sum()):
+        text += f", including {flagged:,} that automatic quality control flagged"
+    return f"{text}."
+
+
+def _wavelets(settings: Settings) -> str:
+    features = settings["features"]
+    size = max(features["resolution"], settings["resolution"])
+    return (
+        f"The maps were decomposed at {size:g} mm with the Daubechies wavelet "
+        f"{features['wavelet']} ({counted(features['levels'], 'level')})"
+    )
+
+
+def _maps(analyses: list[Metrics], settings: Settings, cite: Citations) -> list[str]:
+    return [
+        f"{_wavelets(settings)}.",
+        *_prediction(analyses, cite),
+        *_whole_brain_test(analyses, cite),
+        *_voxelwise(analyses, cite),
+    ]
+
+
+def _by_target(sentences: dict[str, str]) -> list[str]:
+    """One sentence if it holds for all targets, and else each with the targets that it is for."""
+    distinct = list(dict.fromkeys(sentences.values()))
+    if len(distinct) == 1:
+        return [say.upper_first(distinct[0])]
+    return [
+        f"For {say.series([name for name, own in sentences.items() if own == text])}, {text}"
+        for text in distinct
+        if text
+    ]
+
+
+def _prediction(analyses: list[Metrics], cite: Citations) -> list[str]:
+    def learner(metrics: Metrics) -> str:
+        if not metrics["classes"]:
+            return (
+                "coefficients were ranked by their correlation with the target, and the best of "
+                "each tissue, with the coarse ones, entered a kernel ridge regression with a "
+                f"Gaussian kernel, after {cite('classification')}."
+            )
+        each = ", one for each class against the rest" if len(metrics["classes"]) > 2 else ""
+        return (
+            f"coefficients were ranked by the discrimination measure Q {cite('classification')}, "
+            "and the best of each tissue, with the coarse ones, entered a support vector machine "
+            f"with a Gaussian kernel{each}."
+        )
+
+    def removal(metrics: Metrics) -> str:
+        steps = []
+        if metrics["covariates"]:
+            names = say.series([say.variable(name) for name in metrics["covariates"]])
+            steps.append(f"the effect of {names} was regressed out")
+        if metrics["site"]:
+            steps.append(f"sites were harmonised by ComBat {cite('combat')}")
+        return f"{say.series(steps)}, by fits to the training folds alone." if steps else ""
+
+    def chance(metrics: Metrics) -> str:
+        if not metrics["accuracy_test"]:
+            return ""
+        given = (
+            f", conditional on the covariates {cite('conditional')}"
+            if metrics["covariates"]
+            else ""
+        )
+        return (
+            f"prediction was tested against chance by repeating the whole procedure on "
+            f"{metrics['accuracy_test']['permutations']:,} permutations of the target between "
+            f"people{' within sites' if metrics['site'] else ''}{given}."
+        )
+
+    return [
+        sentence
+        for part in (learner, _validation, removal, chance)
+        for sentence in _by_target({metrics["target"]: part(metrics) for metrics in analyses})
+    ]
+
+
+def _validation(metrics: Metrics) -> str:
+    chosen = metrics["validation"]
+    scheme = f"{chosen['scheme']} cross-validation"
+    if chosen["scheme"] == "folds":
+        scheme = f"{chosen['folds']}-fold cross-validation"
+        if chosen["repeats"] > 1:
+            scheme += f", with scores averaged over {chosen['repeats']} repeats"
+    counts = say.series([f"{count:,}" for count in chosen["feature_counts"]], "or")
+    return (
+        f"performance was estimated by {scheme}. Each person's scans stayed in one fold. Ranking, "
+        f"and the choice in inner folds of the feature count ({counts} a tissue), regularisation "
+        "and kernel width, used the training folds alone. Intervals are 95% intervals over people."
+    )
+
+
+def _whole_brain_test(analyses: list[Metrics], cite: Citations) -> list[str]:
+    def test(metrics: Metrics) -> str:
+        own = metrics["test"]
+        session = (
+            f", on each person's {own['session']} usable scan"
+            if metrics["scans"] > metrics["people"]
+            else ""
+        )
+        return (
+            "the whole-brain test was a leave-one-out kernel Fisher discriminant "
+            f"{cite('kfda', 'deformation')} of the coarse coefficients{session}, taking the "
+            "larger standardised statistic of the whole brain and of its best 40 mm cube. It was "
+            f"refitted, that choice included, for each of {own['permutations']:,} permutations, "
+            f"{_adjustment([*own['covariates'], metrics['site']], cite)}."
+        )
+
+    return _by_target({metrics["target"]: test(metrics) for metrics in analyses})
+
+
+def _adjustment(columns: list[str | None], cite: Citations) -> str:
+    scheme = f" by Freedman and Lane's scheme {cite('freedman')}" if any(columns) else ""
+    return say.adjusted(columns) + scheme
+
+
+def _voxelwise(analyses: list[Metrics], cite: Citations) -> list[str]:
+    sentences = []
+    if tests := next((own["voxelwise"] for own in analyses if own["voxelwise"]), None):
+        maps = (
+            f"maps smoothed by {tests['smoothing']:g} mm FWHM"
+            if tests["smoothing"]
+            else "unsmoothed maps"
+        )
+        sentences.append(
+            f"Voxel-wise tests used {maps}, the same adjustment and {tests['permutations']:,} "
+            "permutations. The family-wise error over all voxels, the three tissues and both signs "
+            f"was controlled by the maximum statistic {cite('max_t')} and, separately, by "
+            f"threshold-free cluster enhancement {cite('tfce')}."
+        )
+    if any(own["beats_chance"] for own in analyses):
+        sentences.append(
+            "Difference maps average the paths of training scans along the gradient of the "
+            f"model's output, after the inverse wavelet transform {cite('classification')}."
+        )
+    return sentences
+
+
+def _shapes(results: Results, cite: Citations) -> list[str]:
+    chosen, structures = results.study.settings["shape"], results.structures
+    sources = {"atlas": "the warped atlas", "segmentation": "the supplied segmentations"}
+    used = {structure.source for structure in structures}
+    source = say.series([words for key, words in sources.items() if used & {key, "mixed"}], "or")
+    sentences = [
+        f"Masks of {say.series([structure.name for structure in structures])} were taken from "
+        f"{source}. Each was repaired to a single solid without holes, mapped to the sphere, and "
+        f"described by spherical harmonics (SPHARM) {cite('spharm')} to degree "
+        f"{chosen['fit_degree']}.",
+        "Shapes were aligned in pose and parameterisation"
+        f"{', and scaled to equal volume' if chosen['normalise_volume'] else ''}.",
+    ]
+    tests = [test.metrics for own in structures for test in own.tests.values() if test.ran]
+    if not tests:
+        return sentences
+    site = results.study.settings["site"]
+    sentences += _by_target(
+        {
+            own["target"]: f"coefficients to degree {chosen['test_degree']} were tested by a "
+            f"leave-one-out kernel Fisher discriminant {cite('kfda', 'deformation')}, refitted for "
+            f"each of {own['permutations']:,} permutations, with one scan a person, "
+            f"{_adjustment([*own['covariates'], site], cite)}."
+            for own in tests
+        }
+    )
+    sentences.append("Volume was tested separately.")
+    if len(structures) > 1:
+        sentences.append(
+            f"P-values were corrected across structures by Holm's method {cite('holm')}."
+        )
+    if any(own.get("split_tests") for own in tests):
+        sentences.append(
+            "Secondary split-sample tests used exact permutation and bootstrap distributions "
+            f"{cite('exact')}."
+        )
+    if any(own["deformation"] for own in tests):
+        sentences.append(
+            "Differences were drawn by discriminative deformation, through pre-images of steps "
+            f"along the discriminant {cite('deformation')}."
+        )
+    return sentences
+
+
+def _saved_model(model: Metrics, settings: Settings, cite: Citations) -> list[str]:
+    learner = "support vector machine" if model["classes"] else "kernel ridge regression"
+    return [
+        f"{_wavelets(settings)}, and {model['target']} was predicted by a saved {learner} "
+        f"{cite('classification')}, trained on {say.people(model['people'])}, "
+        f"{say.adjusted([*model['covariates'], model['site']])}."
+    ]

@@ -1,0 +1,101 @@
+"""Numbers and lists as the report words them."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ravenry.cohort.jobs import ICV
+from ravenry.inference.permutations import SIGNIFICANT
+
+ALPHA = SIGNIFICANT
+TISSUE_NAMES = {"GM": "grey matter", "WM": "white matter", "CSF": "CSF"}
+BASELINE_NAMES = {"linear_voxels": "a linear model on voxels", "head_size": "head size alone"}
+CORRECTION_NAMES = {"max_t": "max-T", "tfce": "TFCE"}
+
+
+def significant(p: float | None) -> bool:
+    return p is not None and p <= ALPHA
+
+
+def p_number(p: float) -> str:
+    """Two significant digits, or as many as keep p on its own side of the threshold."""
+    digits = 2
+    while significant(float(f"{p:.{digits}g}")) != significant(p):
+        digits += 1
+    return f"{p:.{digits}g}"
+
+
+def p_phrase(p: float, permutations: int | None = None) -> str:
+    if permutations and math.isclose(p, 1 / (permutations + 1)):
+        return f"p = {p_number(p)}, the smallest that {permutations:,} permutations can give"
+    return f"p = {p_number(p)}"
+
+
+def number(value: float, digits: int = 3) -> str:
+    """At least `digits` significant digits, with no exponent."""
+    return fixed(value, decimals_for(value, digits))
+
+
+def decimals_for(value: float, digits: int = 3) -> int:
+    if value == 0 or not math.isfinite(value):
+        return 0
+    return max(0, digits - 1 - math.floor(math.log10(abs(value))))
+
+
+def fixed(value: float, decimals: int = 2) -> str:
+    return f"{value:z,.{decimals}f}".replace("-", "−") if math.isfinite(value) else ""
+
+
+def percent(share: float) -> str:
+    """Whole percent, but never 100% for a share that falls short of it."""
+    return f"{math.floor(share * 1000) / 10}%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "balanced_accuracy": ("Balanced accuracy", percent),
+    "auc": ("AUC", fixed),
+    "sensitivity": ("Sensitivity", percent),
+    "specificity": ("Specificity", percent),
+    "mae": ("Mean absolute error", number),
+    "rmse": ("Root mean squared error", number),
+    "r": ("Correlation r", fixed),
+    "r2": ("R²", fixed),
+}
+
+
+def main_figure(kind: str) -> str:
+    return "balanced_accuracy" if kind == "classification" else "mae"
+
+
+def figure(metrics: dict[str, Any], name: str) -> str:
+    return FIGURES[name][1](metrics[name])
+
+
+def interval(metrics: dict[str, Any], name: str) -> str:
+    return " to ".join(map(FIGURES[name][1], metrics[f"{name}_interval"]))
+
+
+def estimate(metrics: dict[str, Any], name: str) -> str:
+    return f"{figure(metrics, name)} (95% interval {interval(metrics, name)})"
+
+
+def series(words: Sequence[object], last: str = "and") -> str:
+    *others, final = map(str, words)
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def people(count: int) -> str:
+    return "1 person" if count == 1 else f"{count:,} people"
+
+
+def variable(column: str) -> str:
+    return "intracranial volume" if column == ICV else column
+
+
+def adjusted(columns: Sequence[str | None]) -> str:
+    names = [variable(column) for column in columns if column]
+    return f"adjusted for {series(names)}" if names else "with no covariates"
+
+
+def upper_first(words: str) -> str:
+    return words[:1].upper() + words[1:]

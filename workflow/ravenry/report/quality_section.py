@@ -1,0 +1,63 @@
+"""The QC table, with the worst scans first and as many pictures as a mail can carry."""
+
+import base64
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ravenry.anatomy.quality import FIGURES, severity
+from ravenry.report import tables
+from ravenry.report.links import link
+from ravenry.report.results import Results
+from ravenry.report.tables import Table
+
+EMBEDDED_BYTES = 5 * 2**20
+
+
+@dataclass(frozen=True)
+class QualitySection:
+    """Of all the `pictures`, the first `embedded` are inside the page, and the rest are links."""
+
+    table: Table
+    pictures: int
+    embedded: int
+
+
+def build(results: Results) -> QualitySection:
+    scans = results.study.scans
+    if results.command == "shape":
+        # Each structure's table of fits has the figures.
+        distances = [own.fits["distance_from_mean_mm"] for own in results.structures]
+        worst = pd.DataFrame(distances, columns=scans.index).max()
+        return QualitySection(Table(tables.scan_columns(tables.worst_first(scans, worst))), 0, 0)
+    figures = pd.DataFrame(
+        [record["qc"] | record["volumes"] for record in results.measured.values()],
+        index=list(results.measured),
+        columns=list(FIGURES),
+    ).reindex(scans.index)
+    scans = tables.worst_first(scans, severity(figures))
+    columns = [
+        tables.numbers(figure.label, figures.loc[scans.index, name], figure.unit, figure.meaning)
+        for name, figure in FIGURES.items()
+        if figures[name].notna().any()
+    ]
+    sources, embedded = _pictures(results, scans.index)
+    table = Table([*tables.scan_columns(scans), *columns], {"picture": sources})
+    return QualitySection(table, len(sources) - sources.count(None), embedded)
+
+
+def _pictures(results: Results, names: pd.Index) -> tuple[list[str | None], int]:
+    layout = results.study.layout
+    sources: list[str | None] = []
+    room, embedded = EMBEDDED_BYTES, 0
+    for name in names:
+        path = layout.scan(name).qc_picture
+        if name not in results.measured or not path.exists():
+            sources.append(None)
+        elif room > 0:
+            content = path.read_bytes()
+            room, embedded = room - len(content), embedded + 1
+            sources.append(f"data:image/jpeg;base64,{base64.b64encode(content).decode()}")
+        else:
+            sources.append(link(layout.root, path))
+    return sources, embedded

@@ -1,0 +1,62 @@
+"""The works that the methods paragraph may cite."""
+
+REFERENCES = {
+    "ants": "Avants BB, Epstein CL, Grossman M, Gee JC (2008). Symmetric diffeomorphic image "
+    "registration with cross-correlation: evaluating automated labeling of elderly and "
+    "neurodegenerative brain. Medical Image Analysis 12:26–41.",
+    "cerebra": "Manera AL, Dadar M, Fonov V, Collins DL (2020). CerebrA, registration and manual "
+    "label correction of Mindboggle-101 atlas for MNI-ICBM152 template. Scientific Data 7:237.",
+    "classification": "Davatzikos C, Shen D, Lao Z, Xue Z, Karacali B (2004). Morphological "
+    "classification of medical images using nonlinear support vector machines. IEEE International "
+    "Symposium on Biomedical Imaging, 587–590.",
+    "combat": "Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in microarray "
+    "expression data using empirical Bayes methods. Biostatistics 8:118–127.",
+    "conditional": "Berrett TB, Wang Y, Barber RF, Samworth RJ (2020). The conditional permutation "
+    "test for independence while controlling for confounders. Journal of the Royal Statistical "
+    "Society B 82:175–197.",
+    "deformation": "Zhou L, Hartley R, Lieby P, Barnes N, Anstey K, Cherbuin N, Sachdev P (2007). "
+    "A study of hippocampal shape difference between genders by efficient hypothesis test and "
+    "discriminative deformation. MICCAI 2007, 375–383.",
+    "exact": "Gill PM (2007). Efficient calculation of p-values in linear-statistic permutation "
+    "significance tests. Journal of Statistical Computation and Simulation 77:55–61.",
+    "freedman": "Freedman D, Lane D (1983). A nonstochastic interpretation of reported "
+    "significance levels. Journal of Business and Economic Statistics 1:292–298.",
+    "hammer": "Shen D, Davatzikos C (2002). HAMMER: hierarchical attribute matching mechanism for "
+    "elastic registration. IEEE Transactions on Medical Imaging 21:1421–1439.",
+    "holm": "Holm S (1979). A simple sequentially rejective multiple test procedure. Scandinavian "
+    "Journal of Statistics 6:65–70.",
+    "icbm": "Fonov V, Evans AC, Botteron K, Almli CR, McKinstry RC, Collins DL (2011). Unbiased "
+    "average age-appropriate atlases for pediatric studies. NeuroImage 54:313–327.",
+    "kfda": "Mika S, Rätsch G, Weston J, Schölkopf B, Müller KR (1999). Fisher discriminant "
+    "analysis with kernels. Neural Networks for Signal Processing IX, 41–48.",
+    "max_t": "Nichols TE, Holmes AP (2002). Nonparametric permutation tests for functional "
+    "neuroimaging: a primer with examples. Human Brain Mapping 15:1–25.",
+    "nipype": "Gorgolewski K, Burns CD, Madison C, Clark D, Halchenko YO, Waskom ML, Ghosh SS "
+    "(2011). Nipype: a flexible, lightweight and extensible neuroimaging data processing framework "
+    "in Python. Frontiers in Neuroinformatics 5:13.",
+    "ravens": "Davatzikos C, Genc A, Xu D, Resnick SM (2001). Voxel-based morphometry using the "
+    "RAVENS maps: methods and validation using simulated longitudinal atrophy. NeuroImage "
+    "14:1361–1369.",
+    "snakemake": "Mölder F, Jablonski KP, Letcher B, et al. (2021). Sustainable data analysis with "
+    "Snakemake. F1000Research 10:33.",
+    "spharm": "Brechbühler C, Gerig G, Kübler O (1995). Parametrization of closed surfaces for 3-D "
+    "shape description. Computer Vision and Image Understanding 61:154–170.",
+    "tfce": "Smith SM, Nichols TE (2009). Threshold-free cluster enhancement: addressing problems "
+    "of smoothing, threshold dependence and localisation in cluster inference. NeuroImage "
+    "44:83–98.",
+}
+
+
+class Citations:
+    """Numbers the works in the order in which they are first cited."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def __call__(self, *keys: str) -> str:
+        numbers = [self._numbers.setdefault(key, len(self._numbers) + 1) for key in keys]
+        return f"[{', '.join(map(str, sorted(numbers)))}]"
+
+    @property
+    def works(self) -> list[str]:
+        return [REFERENCES[key] for key in self._numbers]

@@ -1,0 +1,181 @@
+"""What the cohort's stages left in OUT, gathered for the summary and the page."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ravenry.cohort.files import read_json
+from ravenry.cohort.jobs import Record, Study, Target
+from ravenry.inference.design import USABLE, usable_scans
+from ravenry.learning.files import TargetFiles, predictions_summary
+from ravenry.shape import results as shape
+
+Metrics = dict[str, Any]
+# The apostrophe that `write_table` puts before text that looks like a formula.
+SPREADSHEET_GUARD = r"^'(?=[=@+-])"
+WORDS = ("participant_id", "session_id", "scan", "status", "reason", "region", "tissue", "contrast")
+
+
+def read_table(path: Path, *words: str) -> pd.DataFrame:
+    """An output table. IDs, and the columns in `words`, stay as they are spelt."""
+    table = pd.read_csv(
+        path,
+        sep="\t",
+        dtype=dict.fromkeys((*WORDS, *words), str),
+        keep_default_na=False,
+        na_values=["n/a"],
+    )
+    for column in table.columns.intersection([*WORDS, *words]):
+        table[column] = table[column].str.replace(SPREADSHEET_GUARD, "", regex=True)
+    return table
+
+
+def by_scan(table: pd.DataFrame) -> pd.DataFrame:
+    names = table["participant_id"] + ("_" + table["session_id"]).fillna("")
+    return table.set_index(names.rename(None))
+
+
+@dataclass(frozen=True)
+class MapResult:
+    """One target's analysis of the RAVENS maps."""
+
+    target: Target
+    anchor: str
+    files: TargetFiles
+    metrics: Metrics
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        words = ("observed", "predicted") if self.metrics["classes"] else ()
+        return read_table(self.files.predictions, *words)
+
+    @cached_property
+    def peaks(self) -> pd.DataFrame:
+        return read_table(self.files.peaks)
+
+    @cached_property
+    def voxelwise_peaks(self) -> pd.DataFrame:
+        return read_table(self.files.voxelwise_peaks)
+
+
+@dataclass(frozen=True)
+class ShapeTest:
+    """One target's analysis of one structure."""
+
+    target: Target
+    folder: Path
+    metrics: Metrics
+
+    @property
+    def ran(self) -> bool:
+        return self.metrics["status"] == "ok"
+
+
+@dataclass(frozen=True)
+class Structure:
+    name: str
+    anchor: str
+    source: str
+    folder: Path
+    fits: pd.DataFrame
+    tests: dict[Target, ShapeTest]
+
+    @property
+    def from_atlas(self) -> bool:
+        return self.source != "segmentation"
+
+    @property
+    def fitted(self) -> int:
+        return int(self.fits["status"].isin(USABLE).sum())
+
+
+@dataclass(frozen=True)
+class Results:
+    """Only what this command made: OUT may hold more, from earlier commands."""
+
+    study: Study
+
+    @property
+    def command(self) -> str:
+        return self.study.settings["command"]
+
+    @property
+    def analysed(self) -> bool:
+        return self.study.settings["level"] == "group" and bool(self.usable)
+
+    @cached_property
+    def usable(self) -> list[str]:
+        return usable_scans(self.study)
+
+    @cached_property
+    def measured(self) -> dict[str, Record]:
+        """What was measured in each T1 scan that got so far, whether usable or not."""
+        if self.command == "shape":
+            return {}
+        # The table says which records are of this run: a scan left out may have an older one.
+        table = by_scan(read_table(self.study.layout.scans_table))
+        names = table.reindex(columns=["stripped"]).dropna().index
+        return {name: read_json(self.study.layout.scan(name).record("measure")) for name in names}
+
+    @cached_property
+    def records(self) -> dict[str, Record]:
+        """What was measured in each usable T1 scan."""
+        return {name: self.measured[name] for name in self.usable if name in self.measured}
+
+    @cached_property
+    def volumes(self) -> pd.DataFrame:
+        """The usable scans' tissue and regional volumes, in mm³."""
+        return pd.DataFrame.from_dict(
+            {name: record["volumes"] for name, record in self.records.items()}, orient="index"
+        )
+
+    @cached_property
+    def maps(self) -> dict[Target, MapResult]:
+        found = {}
+        for index, target in enumerate(self.study.targets if self.command == "run" else ()):
+            files = TargetFiles(self.study.layout.target(target.folder))
+            if self.analysed and files.metrics.exists():
+                found[target] = MapResult(
+                    target, f"target-{index}", files, read_json(files.metrics)
+                )
+        return found
+
+    def problems(self, target: Target) -> list[str]:
+        """Why a target's maps could not be analysed."""
+        path = self.study.layout.target(target.folder) / "error.json"
+        wanted = self.command == "run" and self.study.settings["level"] == "group"
+        return read_json(path)["problems"] if wanted and path.exists() else []
+
+    @cached_property
+    def structures(self) -> list[Structure]:
+        wanted = self.command == "shape" or (
+            self.command == "run" and self.study.settings["shape"]["enabled"]
+        )
+        summary = shape.read_summary(self.study.layout) if wanted and self.analysed else None
+        entries = summary["structures"] if summary else []
+        return [self._structure(index, entry) for index, entry in enumerate(entries)]
+
+    def _structure(self, index: int, entry: dict[str, Any]) -> Structure:
+        folder = self.study.layout.structure(entry["name"])
+        tests = {
+            target: ShapeTest(target, path.parent, read_json(path))
+            for target in self.study.targets
+            if (path := folder / target.folder / shape.METRICS).exists()
+        }
+        fits = by_scan(read_table(folder / shape.FITS))
+        return Structure(entry["name"], f"shape-{index}", entry["source"], folder, fits, tests)
+
+    @cached_property
+    def model(self) -> Metrics | None:
+        """What `predict` recorded of its model."""
+        path = predictions_summary(self.study.layout)
+        return read_json(path) if self.command == "predict" and path.exists() else None
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """The table of `predict`."""
+        words = ("predicted",) if self.model and self.model["classes"] else ()
+        return by_scan(read_table(self.study.layout.predictions, *words))

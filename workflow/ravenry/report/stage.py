@@ -1,0 +1,81 @@
+"""Writing report.html and its figures."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ravenry import __version__
+from ravenry.cohort.files import replacing
+from ravenry.cohort.jobs import Study
+from ravenry.cohort.wording import counted
+from ravenry.imaging.template import load_template
+from ravenry.report import (
+    methods,
+    prediction_section,
+    quality_section,
+    shape_section,
+    summary,
+    target_section,
+    volume_section,
+)
+from ravenry.report import phrases as say
+from ravenry.report.brain_maps import anatomy_for_page
+from ravenry.report.figures import Gallery, new_gallery
+from ravenry.report.results import Results
+
+TITLES = {"run": "Brain morphometry", "shape": "Shape analysis", "predict": "Predictions"}
+ROWS_AT_ONCE = 150
+
+
+def run(study: Study) -> None:
+    results = Results(study)
+    with new_gallery(study.layout) as gallery:
+        content = _opening(results) | _maps(results, gallery) | _sections(results, gallery)
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("page")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.globals.update(counted=counted, rows_at_once=ROWS_AT_ONCE, space=study.layout.space)
+    with replacing(study.layout.report) as partial:
+        partial.write_text(pages.get_template("report.html").render(content), encoding="utf-8")
+
+
+def _opening(results: Results) -> dict[str, Any]:
+    study = results.study
+    columns = [results.model["target"]] if results.model else [own.column for own in study.targets]
+    people = say.people(study.scans["participant_id"].nunique())
+    return {
+        "title": TITLES[results.command] + (f": {say.series(columns)}" if columns else ""),
+        "subtitle": f"{counted(len(study.scans), 'scan')} of {people}",
+        "synthetic": summary.SYNTHETIC if study.settings["synthetic"] else None,
+        "answers": summary.answers(results),
+        "version": __version__,
+    }
+
+
+def _maps(results: Results, gallery: Gallery) -> dict[str, Any]:
+    if not results.maps:
+        return {"targets": [], "anatomy": None}
+    template = load_template(results.study.layout.template)
+    sections = [
+        target_section.build(result, template, gallery / target.folder)
+        for target, result in results.maps.items()
+    ]
+    viewed = any(section.voxelwise or section.difference for section in sections)
+    return {"targets": sections, "anatomy": anatomy_for_page(template) if viewed else None}
+
+
+def _sections(results: Results, gallery: Gallery) -> dict[str, Any]:
+    structures, model = results.structures, results.model
+    return {
+        "predictions": model and prediction_section.build(model, results.predictions, gallery),
+        "shapes": [shape_section.build(own, gallery / "shape" / own.name) for own in structures],
+        "atlas_shapes": summary.ATLAS_SHAPES if any(own.from_atlas for own in structures) else None,
+        "volumes": volume_section.build(results, gallery) if results.records else None,
+        "quality": quality_section.build(results),
+        "methods": methods.describe(results),
+    }

@@ -1,0 +1,152 @@
+"""The answer in plain words, for the top of the page and the end of a run."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ravenry.cohort.jobs import Study, Target
+from ravenry.cohort.wording import counted, listing
+from ravenry.inference.design import USABLE
+from ravenry.report import phrases as say
+from ravenry.report.claims import Claim, about_maps, about_shape, with_reasons
+from ravenry.report.results import Metrics, Results
+
+SYNTHETIC = (
+    "These scans are synthetic: they were generated from the template, with a planted difference. "
+    "They show how Ravenry works, and nothing about real people."
+)
+# The command line lists these scans itself, last of all.
+UNUSABLE = "Not usable"
+ATLAS_SHAPES = (
+    "Shapes taken from the atlas lean towards the template's. They are weaker evidence than "
+    "traced ones."
+)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`figures` are the headline numbers, each with the words under it."""
+
+    title: str
+    anchor: str
+    claims: list[Claim]
+    figures: tuple[tuple[str, str], ...] = ()
+
+
+def lines(study: Study) -> list[str]:
+    """The answers as plain text. They hold users' own words, so print them without markup."""
+    text = [SYNTHETIC] if study.settings["synthetic"] else []
+    for answer in answers(Results(study)):
+        claims = (claim for claim in answer.claims if claim.topic != UNUSABLE)
+        text += [answer.title, *(f"  {_lead_in(claim)} {claim.text}" for claim in claims)]
+    return text
+
+
+def _lead_in(claim: Claim) -> str:
+    return claim.topic if claim.topic.endswith("?") else f"{claim.topic}:"
+
+
+def answers(results: Results) -> list[Answer]:
+    found = [_cohort(results), *(_target(results, target) for target in results.study.targets)]
+    if results.model:
+        found.append(_predictions(results.model, results.predictions))
+    return [answer for answer in found if answer.claims]
+
+
+def _cohort(results: Results) -> Answer:
+    scans = results.study.scans
+    usable = scans.loc[results.usable]
+    share = f"{len(usable):,} of {counted(len(scans), 'scan')}"
+    claims = [Claim("Usable", f"{share}, from {say.people(usable['participant_id'].nunique())}.")]
+    if unusable := _reasons(scans.drop(index=results.usable)):
+        claims.append(Claim(UNUSABLE, with_reasons(unusable), caution=True))
+    if flagged := _reasons(scans[scans["status"] == "flagged"]):
+        claims.append(Claim("Flagged but kept", with_reasons(flagged), caution=True))
+    stripped = sum(record["stripped"] for record in results.records.values())
+    if 0 < stripped < len(results.records):
+        text = (
+            f"{stripped:,} of the scans came with the skull removed, and the others as whole "
+            "heads. CSF and intracranial volume then differ by preprocessing, not only by anatomy."
+        )
+        claims.append(Claim("Mixed input", text, caution=True))
+    claims += _shape_fits(results)
+    if len(results.study.targets) > 1 and (results.maps or results.structures):
+        text = "Each is tested on its own: no p-value is corrected for the number of targets."
+        claims.append(Claim("Several targets", text))
+    if not results.study.targets and results.command != "predict" and results.analysed:
+        claims.append(Claim("No target", "Nothing was compared. Name a column with --target."))
+    return Answer("Scans", "quality", claims)
+
+
+def _reasons(rows: pd.DataFrame) -> dict[str, str]:
+    return {
+        str(scan): reason if isinstance(reason, str) and reason else status
+        for scan, status, reason in zip(rows.index, rows["status"], rows["reason"], strict=True)
+    }
+
+
+def _shape_fits(results: Results) -> list[Claim]:
+    if not results.structures:
+        return []
+    fitted = [f"{structure.name} in {structure.fitted:,}" for structure in results.structures]
+    text = f"Fitted: {listing(fitted)} of {counted(len(results.usable), 'usable scan')}."
+    if any(structure.from_atlas for structure in results.structures):
+        text += f" {ATLAS_SHAPES}"
+    claims = [Claim("Shapes", text)]
+    for structure in results.structures:
+        fits = structure.fits[structure.fits.index.isin(results.usable)]
+        if failed := _reasons(fits[~fits["status"].isin(USABLE)]):
+            claims.append(Claim(f"No {structure.name}", with_reasons(failed), caution=True))
+    return claims
+
+
+def _target(results: Results, target: Target) -> Answer:
+    tested = [structure for structure in results.structures if target in structure.tests]
+    shapes = [about_shape(structure, structure.tests[target]) for structure in tested]
+    title = f"Target: {target.column}"
+    if result := results.maps.get(target):
+        unusable = set(results.study.scans.index).difference(results.usable)
+        claims = about_maps(result, unusable) + shapes
+        return Answer(title, result.anchor, claims, _headline_figures(result.metrics))
+    problems = [Claim("Not analysed", why, caution=True) for why in results.problems(target)]
+    return Answer(title, "shapes" if shapes else "quality", problems + shapes)
+
+
+def _headline_figures(metrics: Metrics) -> tuple[tuple[str, str], ...]:
+    question = "a difference" if metrics["classes"] else "a link"
+    names = ("balanced_accuracy", "auc") if metrics["classes"] else ("mae", "r")
+    return (
+        (say.p_phrase(metrics["p_value"]), f"Whole-brain test of {question}"),
+        *(
+            (say.figure(metrics, name), f"{say.FIGURES[name][0]}, {say.interval(metrics, name)}")
+            for name in names
+        ),
+    )
+
+
+def _predictions(model: Metrics, table: pd.DataFrame) -> Answer:
+    done = table[table["predicted"].notna()]
+    values = done["predicted"]
+    if done.empty:
+        outcome = "No scan could be predicted."
+    elif model["classes"]:
+        counts = [f"{(values == name).sum():,} as {name}" for name in model["classes"]]
+        outcome = f"{counted(len(done), 'scan')}: {say.series(counts)}."
+    else:
+        span = " to ".join(say.number(end) for end in sorted({values.min(), values.max()}))
+        outcome = f"{counted(len(done), 'scan')}: {span}."
+    name = say.main_figure(model["kind"])
+    trust = (
+        f"It was trained on {say.people(model['people'])}. In their cross-validation its "
+        f"{say.FIGURES[name][0].lower()} was {say.estimate(model['cross_validation'], name)}. "
+        "Expect worse on scans from other scanners or populations. This is no diagnosis."
+    )
+    claims = [Claim("Predicted", outcome), Claim("The model", trust)]
+    if not model["beats_chance"]:
+        text = "The model was not shown to beat chance, so its predictions may mean nothing."
+        claims.append(Claim("Caution", text, caution=True))
+    if doubtful := _reasons(done[done["status"] == "flagged"]):
+        claims.append(Claim("Doubtful", with_reasons(doubtful), caution=True))
+    if missing := _reasons(table.drop(index=done.index)):
+        claims.append(Claim("Not predicted", with_reasons(missing), caution=True))
+    return Answer(f"Predictions of {model['target']}", "predictions", claims)

@@ -1,0 +1,35 @@
+"""The part of the page that sums up volumes.tsv."""
+
+from dataclasses import dataclass
+
+from ravenry.cohort.jobs import ICV
+from ravenry.report import charts, tables
+from ravenry.report import phrases as say
+from ravenry.report.figures import Gallery, Saved
+from ravenry.report.results import Results
+from ravenry.report.tables import Table
+
+NAMES = {tissue.lower(): name for tissue, name in say.TISSUE_NAMES.items()} | {
+    ICV: say.variable(ICV)
+}
+
+
+@dataclass(frozen=True)
+class VolumeSection:
+    chart: Saved
+    table: Table
+
+
+def build(results: Results, gallery: Gallery) -> VolumeSection:
+    volumes = results.volumes
+    figure = charts.tissue_volumes(volumes[list(NAMES)])
+    names = (say.upper_first(NAMES[name]) if name in NAMES else name for name in volumes.columns)
+    quantiles = {"Median": 0.5, "Lower quartile": 0.25, "Upper quartile": 0.75}
+    columns = [
+        tables.numbers(label, volumes.quantile(share), "mm³", decimals=0)
+        for label, share in quantiles.items()
+    ]
+    return VolumeSection(
+        gallery.chart("volumes", figure, "Each usable scan's tissue volumes."),
+        Table([tables.words("Region", names), *columns]),
+    )
