@@ -3,21 +3,25 @@
     python -m benchmarks.null_p_values [--cohorts 1000]
 
 Each generated cohort has 40 people and small smooth maps. The accuracy's test runs the whole
-procedure, with three folds and 19 permutations, on every fifth cohort.
+procedure, with three folds and 19 permutations, on every fifth cohort. The split-sample tests run
+on every second.
 """
 
 import argparse
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 from benchmarks.cohorts import print_table
 from scipy import ndimage, stats
 from threadpoolctl import threadpool_limits
 
+from ravenry.cohort.errors import InputError
 from ravenry.inference.design import Design
 from ravenry.inference.voxelwise import corrected, permute_maps
 from ravenry.learning.kfda import regional_kfda_test
 from ravenry.learning.machine import Search, coarse_features
+from ravenry.learning.split_tests import split_tests
 from ravenry.learning.splits import Scheme
 from ravenry.learning.store import FeatureStore
 from ravenry.learning.validation import Procedure
@@ -33,7 +37,7 @@ CASES = (
     "continuous, confounded covariate",
     "rescans, sites, covariate and unequal groups",
 )
-TESTS = ("`p_value`", "`accuracy_p_value`", "max-T", "TFCE")
+TESTS = ("`p_value`", "`accuracy_p_value`", "max-T", "TFCE", "Distance", "FLDA", "KFDA")
 
 
 def null_cohort(case: str, rng: np.random.Generator) -> tuple[np.ndarray, Design]:
@@ -77,12 +81,16 @@ def p_values(values: np.ndarray, design: Design, seed: int) -> list[float]:
     regions = [part @ part.T for part in np.split(coarse, 6, axis=1)]
     group = regional_kfda_test(coarse @ coarse.T, regions, tested, **options)
     voxels = permute_maps(lambda part: values[first, part], np.ones(SHAPE, bool), tested, **options)
-    accuracy = np.nan
+    accuracy, split = np.nan, [np.nan] * 3
     if seed % 5 == 0:
         procedure = Procedure(store, Search((5, 50), (1.0,), (1.0,)), Scheme("folds", 3, 1, 2))
         scores = procedure.out_of_fold(procedure.repeats(design, rng))[0]
         accuracy = procedure.permutation_test(design, scores, 19, rng).p_value
-    return [group.p_value, accuracy, *np.min(corrected([voxels])[0], axis=1)]
+    if seed % 2 == 0:
+        with suppress(InputError):  # too few people in a group
+            table = split_tests(coarse @ coarse.T, tested.y, tested.nuisance, **options)[0]
+            split = [table[name] for name in ("distance", "flda_permutation", "kfda_permutation")]
+    return [group.p_value, accuracy, *np.min(corrected([voxels])[0], axis=1), *split]
 
 
 def rows(cohorts: int) -> Iterator[list[str]]:

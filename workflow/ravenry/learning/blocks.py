@@ -17,27 +17,38 @@ ZERO, ONE = np.float32(0), np.float32(1)
 @loop
 def gather(by_feature: np.ndarray, features: np.ndarray, block: np.ndarray) -> None:
     """Fill the leading rows and columns of `block` with by_feature[features].T."""
-    for start in range(0, len(features), 16):
-        some = features[start : start + 16]
+    whole = len(features) // 8 * 8
+    for k in range(0, whole, 8):
+        # Eight features side by side, so that their cache misses overlap.
+        a, b = by_feature[features[k]], by_feature[features[k + 1]]
+        c, d = by_feature[features[k + 2]], by_feature[features[k + 3]]
+        e, f = by_feature[features[k + 4]], by_feature[features[k + 5]]
+        g, h = by_feature[features[k + 6]], by_feature[features[k + 7]]
+        for scan in range(len(a)):
+            row = block[scan, k:]
+            row[0], row[1], row[2], row[3] = a[scan], b[scan], c[scan], d[scan]
+            row[4], row[5], row[6], row[7] = e[scan], f[scan], g[scan], h[scan]
+    for k in range(whole, len(features)):
         for scan in range(by_feature.shape[1]):
-            row = block[scan, start:]
-            for k in range(len(some)):
-                row[k] = by_feature[np.uintp(some[k]), scan]
+            block[scan, k] = by_feature[features[k], scan]
 
 
 @loop(forceinline=True)
-def _weighted_sum(block: np.ndarray, weights: np.ndarray, total: np.ndarray) -> None:
-    for k in range(len(total)):
-        total[k] = 0
-    last = len(weights) - 1
-    for i in range(0, len(weights), ROWS_AT_ONCE):
+def _product(weights: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
+    """out = weights @ block, which is too thin for BLAS."""
+    for total in out:
+        for k in range(len(total)):
+            total[k] = 0
+    last = weights.shape[1] - 1
+    for i in range(0, last + 1, ROWS_AT_ONCE):
         a, b, c = block[i], block[min(i + 1, last)], block[min(i + 2, last)]
         d = block[min(i + 3, last)]
-        wa, wb = weights[i], weights[i + 1] if i + 1 <= last else ZERO
-        wc = weights[i + 2] if i + 2 <= last else ZERO
-        wd = weights[i + 3] if i + 3 <= last else ZERO
-        for k in range(len(total)):
-            total[k] += wa * a[k] + wb * b[k] + wc * c[k] + wd * d[k]
+        for column in range(len(out)):
+            own, total = weights[column], out[column]
+            wa, wb = own[i], own[i + 1] if i + 1 <= last else ZERO
+            wc, wd = own[i + 2] if i + 2 <= last else ZERO, own[i + 3] if i + 3 <= last else ZERO
+            for k in range(len(total)):
+                total[k] += wa * a[k] + wb * b[k] + wc * c[k] + wd * d[k]
 
 
 @loop
@@ -57,8 +68,7 @@ def remove_confounds(
     The arguments are those of `confounds.Confounds`.
     """
     width = block.shape[1]
-    for column in range(len(solver)):
-        _weighted_sum(block, solver[column], effects[column])
+    _product(solver, block, effects)
     pooled = gains[len(priors)]
     for site in range(len(gains)):
         for k in range(width):

@@ -48,7 +48,7 @@ def kfda_test(
     eigenvalue) do not depend on the target, so one A refits every permutation exactly. The
     target's residuals are permuted within sites (Freedman and Lane).
     """
-    agreements = _agreements(gram, design, _relabelled(design, permutations, seed))
+    agreements = _agreements(gram, design, relabelled(design, permutations, seed))
     return PermutationResult(float(agreements[0]), agreements[1:])
 
 
@@ -66,7 +66,7 @@ def regional_kfda_test(
     z-score among the permutations, and so does the regions' largest. The statistic is the larger
     of that and the whole's. Every permutation makes the same choices, so none is for free.
     """
-    contrasts = _relabelled(design, permutations, seed)
+    contrasts = relabelled(design, permutations, seed)
 
     def scores(gram: np.ndarray) -> np.ndarray:
         return standardised(_agreements(gram, design, contrasts))
@@ -76,7 +76,7 @@ def regional_kfda_test(
     return PermutationResult(float(statistics[0]), statistics[1:])
 
 
-def _relabelled(design: Design, permutations: int, seed: int) -> np.ndarray:
+def relabelled(design: Design, permutations: int, seed: int) -> np.ndarray:
     """(rows, 1 + permutations, contrasts) orthonormal residuals of the target, the true first."""
     if len(design.first_rows) < len(design):
         raise ValueError("The test takes one row a person.")

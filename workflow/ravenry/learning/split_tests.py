@@ -17,8 +17,7 @@ from ravenry.inference.design import Design, standardised
 from ravenry.inference.exact import bootstrap_test, permutation_test
 from ravenry.inference.permutations import PermutationResult
 from ravenry.learning.kernels import median_distance, rbf, squared_distances
-from ravenry.learning.kfda import _relabelled as relabelled
-from ravenry.learning.kfda import fisher_direction
+from ravenry.learning.kfda import fisher_direction, relabelled
 
 FEWEST_IN_A_GROUP = 6
 TRAINING_SHARE = 150 / 353
