@@ -16,6 +16,7 @@ keep: []              # scans or people to keep although QC would exclude them
 bids_filter: {}       # entities that choose among several T1 scans, such as {acq: mprage, run: 1}
 resolution: 1         # mm, of the template grid and the RAVENS maps
 seed: 0               # of folds and permutations
+synthetic: false      # the scans are generated ones, and the report must say so
 
 template:
   name: MNI152NLin2009aSym # in file names; give your own template its own name
@@ -40,8 +41,8 @@ learning:
   folds: 10           # outer folds; fewer where the smallest group has fewer people
   repeats: 5          # of the outer folds
   inner_folds: 5      # for tuning
-  feature_counts: [20, 200, 2000] # features a tissue, chosen in the inner folds
-  costs: [1, 10, 100] # the SVM's C, chosen in the inner folds
+  feature_counts: [0, 20, 200, 2000] # features a tissue, chosen in the inner folds; 0 is every coarse one, unranked
+  costs: [1, 10]      # the SVM's C, chosen in the inner folds
   kernel_widths: [1, 4] # in typical distances between scans, chosen in the inner folds
   permutations: 199   # for accuracy_p_value, each of one repeat; 0 skips it
 

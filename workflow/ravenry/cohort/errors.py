@@ -11,3 +11,7 @@ class InputError(Exception):
 
 class UnusableScan(Exception):
     """One scan cannot be used. The message becomes its `reason`, and the cohort goes on."""
+
+
+class Busy(Exception):
+    """Another run is using the output folder."""

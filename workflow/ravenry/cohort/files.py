@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Classes such as -1, + and -ve can call nothing, and keep their spelling.
+_FORMULA = re.compile(r"[=@].|[+-](?![\w. ]*$)", re.DOTALL)
 
 
 @contextmanager
@@ -24,17 +28,43 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, content: Any) -> None:
+def _as_json(content: Any) -> str:
+    return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
-        text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
-        partial.write_text(text + "\n", encoding="utf-8")
+        # A path that is not valid UTF-8 becomes an escape, which JSON reads back.
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def write_json(path: Path, content: Any) -> None:
+    _write_text(path, _as_json(content))
+
+
+def update_text(path: Path, text: str) -> None:
+    """Write the file unless it has this content already."""
+    if not path.exists() or path.read_text(encoding="utf-8", errors="replace") != text:
+        _write_text(path, text)
+
+
+def update_json(path: Path, content: Any) -> None:
+    update_text(path, _as_json(content))
 
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+def _as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
 def write_table(path: Path, table: "pd.DataFrame") -> None:
-    """Write a BIDS-style TSV file."""
+    """Write a BIDS-style TSV file. Text that a spreadsheet would run gets an apostrophe."""
+    table = table.rename(columns=_as_text)
+    for place, dtype in enumerate(table.dtypes):
+        if dtype.kind == "O":
+            table.isetitem(place, table.iloc[:, place].map(_as_text))
     with replacing(path) as partial:
         table.to_csv(partial, sep="\t", index=False, na_rep="n/a", float_format="%.8g")

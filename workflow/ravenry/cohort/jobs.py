@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 Settings = dict[str, Any]
 Record = dict[str, Any]
 
+USABLE = ("ok", "flagged")
+ICV = "icv"  # the covariate that is measured rather than read from the table
+
 
 @dataclass(frozen=True)
 class ScanJob:

@@ -98,11 +98,19 @@ class Layout:
     def volumes_table(self) -> Path:
         return self.root / "group" / "volumes.tsv"
 
+    @property
+    def atlas_names(self) -> Path:
+        return self.root / "desc-atlas_dseg.tsv"
+
+    @property
+    def shapes(self) -> Path:
+        return self.root / "group" / "shape"
+
     def target(self, folder: str) -> Path:
         return self.root / "group" / folder
 
     def structure(self, structure: str) -> Path:
-        return self.root / "group" / "shape" / structure
+        return self.shapes / structure
 
     @property
     def predictions(self) -> Path:

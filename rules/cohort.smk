@@ -1,0 +1,77 @@
+"""The cohort's tables, analyses and report."""
+
+
+rule tables:
+    input:
+        GRAPH.per_scan,
+    output:
+        touch(stamp("tables")),
+    log:
+        "logs/group/tables.log",
+    conda:
+        "../envs/ravenry.yaml"
+    retries: COHORT_RETRIES
+    threads: 1
+    resources:
+        mem_mb=doubling(1000 + SIZE / 10),
+        runtime=doubling(10),
+        attempt=attempt_number,
+    shell:
+        "{SCRIPT}tables.py {threads} {resources.attempt} > {log:q} 2>&1"
+
+
+rule target:
+    input:
+        stamp("tables"),
+    output:
+        touch(stamp("{target}.target")),
+    log:
+        "logs/group/target-{target}.log",
+    conda:
+        "../envs/ravenry.yaml"
+    retries: COHORT_RETRIES
+    threads: 16
+    resources:
+        mem_mb=doubling(3000 + SIZE),
+        runtime=doubling(30 + SIZE / 5),
+        attempt=attempt_number,
+    shell:
+        "{SCRIPT}target.py {threads} {resources.attempt} {wildcards.target:q} > {log:q} 2>&1"
+
+
+rule predict:
+    input:
+        stamp("tables"),
+    output:
+        touch(stamp("predict")),
+    log:
+        "logs/group/predict.log",
+    conda:
+        "../envs/ravenry.yaml"
+    retries: COHORT_RETRIES
+    threads: 1
+    resources:
+        mem_mb=doubling(3000),
+        runtime=doubling(10 + SIZE / 100),
+        attempt=attempt_number,
+    shell:
+        "{SCRIPT}predict.py {threads} {resources.attempt} > {log:q} 2>&1"
+
+
+rule report:
+    input:
+        GRAPH.analyses,
+    output:
+        touch(stamp("report")),
+    log:
+        "logs/group/report.log",
+    conda:
+        "../envs/ravenry.yaml"
+    retries: COHORT_RETRIES
+    threads: 1
+    resources:
+        mem_mb=doubling(2000),
+        runtime=doubling(15),
+        attempt=attempt_number,
+    shell:
+        "{SCRIPT}report.py {threads} {resources.attempt} > {log:q} 2>&1"

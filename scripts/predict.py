@@ -1,0 +1,6 @@
+"""Apply a saved model to the cohort."""
+
+from ravenry.learning import predict_stage
+from ravenry.pipeline.cohort_job import run_analysis
+
+run_analysis("predict", predict_stage.run, lambda layout: layout.predictions)

@@ -1,0 +1,6 @@
+"""Align the cohort's shapes, and test them for every target."""
+
+from ravenry.pipeline.cohort_job import run_analysis
+from ravenry.shape import cohort_stage
+
+run_analysis("shapes", cohort_stage.run, lambda layout: layout.shapes)

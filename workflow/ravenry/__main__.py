@@ -1,0 +1,3 @@
+from ravenry.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The `ravenry` command."""

@@ -1,0 +1,57 @@
+"""The demo's cohort: made-up people, half of them with atrophy around the left hippocampus."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.files import update_text
+from ravenry.cohort.jobs import Settings
+from ravenry.pipeline.provenance import PROVENANCE, check_ownership
+from ravenry.pipeline.staging import claim
+from ravenry.pipeline.workspace import read_record
+
+PEOPLE = 24
+ATROPHY = 0.3
+SPACING = 2.0
+SETTINGS = {"synthetic": True, "targets": ["group"], "resolution": SPACING}
+
+
+def _generate(missing: dict[Path, tuple[int, float]], cores: int) -> None:
+    from ravenry.imaging.io import write_image
+    from ravenry.imaging.synthetic import synthetic_scan
+    from ravenry.imaging.template_stage import build_template
+
+    template = build_template()
+
+    def write(path: Path) -> None:
+        seed, atrophy = missing[path]
+        write_image(path, synthetic_scan(template, seed, spacing=SPACING, atrophy=atrophy))
+
+    with ThreadPoolExecutor(min(cores, 4)) as pool:
+        list(pool.map(write, missing))
+
+
+def prepare_demo(root: Path, cores: int) -> Settings:
+    """Write the cohort into OUT, unless it is there already, and return its settings."""
+    check_ownership(root)
+    earlier = read_record(root / PROVENANCE)
+    if earlier and not earlier["settings"]["synthetic"]:
+        raise InputError(f"{root} holds the results of real scans. Give the demo another OUT.")
+    print(
+        f"This cohort is synthetic: {PEOPLE} warped copies of the template, half of which have "
+        f"lost {ATROPHY:.0%} of the volume around the left hippocampus.",
+        flush=True,
+    )
+    table = root / "sourcedata" / "scans.tsv"
+    rows, missing = ["participant_id\tt1w\tgroup"], {}
+    for number in range(1, PEOPLE + 1):
+        group, atrophy = ("control", 0.0) if number % 2 else ("atrophy", ATROPHY)
+        image = table.with_name(f"sub-{number:02}_T1w.nii.gz")
+        rows.append(f"sub-{number:02}\t{image.name}\t{group}")
+        if not image.exists():
+            missing[image] = (number, atrophy)
+    with claim(root):
+        if missing:
+            _generate(missing, cores)
+        update_text(table, "\n".join(rows) + "\n")
+    return SETTINGS | {"input": str(table)}

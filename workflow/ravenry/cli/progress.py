@@ -1,0 +1,110 @@
+"""Showing how far a run is: a bar on a terminal, and a line now and then in a file."""
+
+import io
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import TextIO
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeElapsedColumn,
+)
+
+from ravenry.cohort.wording import counted
+from ravenry.pipeline.planning import Plan
+from ravenry.pipeline.stages import FIT, STAGES
+
+SECONDS_BETWEEN_LINES = 30
+STEPS = "Cohort steps"
+BARS = {STAGES[-1].name: "Scans", FIT: "Shape batches"}
+_FINISHED = re.compile(r"^Finished jobid: \d+ \(Rule: (\w+)\)", re.MULTILINE)
+_PLANNED = re.compile(r"^(\w+) +(\d+)$", re.MULTILINE)
+_PREPARING = re.compile(r"^Creating conda environment", re.MULTILINE)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def _bar(rule: str) -> str | None:
+    silent = ("all", "total", "template", *(stage.name for stage in STAGES))
+    return BARS.get(rule) or (None if rule in silent else STEPS)
+
+
+class _Watcher(io.TextIOBase):
+    """Stands in for Snakemake's terminal: keeps what it says in the log, and counts its jobs."""
+
+    def __init__(self, log: TextIO, progress: Progress) -> None:
+        self._log, self._progress = log, progress
+        self._totals: Counter[str] = Counter()
+        self._done: Counter[str] = Counter()
+        self._bars: dict[str, TaskID] = {}
+        self._start = self._last_line = time.monotonic()
+
+    def write(self, text: str) -> int:
+        if "Job stats:" in text:
+            self._begin(_PLANNED.findall(text))
+        elif _PREPARING.search(text):
+            self._progress.console.print("Creating the conda environment, once.")
+        for rule in _FINISHED.findall(text):
+            if bar := _bar(rule):
+                self._advance(bar)
+        # On a full disk, the jobs fail with a better message than logging would.
+        with suppress(OSError):
+            self._log.write(text)
+        return len(text)
+
+    def _begin(self, counts: list[tuple[str, str]]) -> None:
+        for rule, count in counts:
+            if bar := _bar(rule):
+                self._totals[bar] += int(count)
+        self._start = time.monotonic()
+        for bar in filter(self._totals.__contains__, (*BARS.values(), STEPS)):
+            self._bars[bar] = self._progress.add_task(bar, total=self._totals[bar], left="")
+
+    def _advance(self, bar: str) -> None:
+        self._done[bar] += 1
+        done, total, now = self._done[bar], self._totals[bar], time.monotonic()
+        # Only scans are enough alike for their pace to foretell the rest.
+        alike = bar == next(iter(self._bars)) != STEPS and done < total
+        left = (
+            f"about {duration((now - self._start) / done * (total - done))} left" if alike else ""
+        )
+        self._progress.update(self._bars[bar], completed=done, left=left)
+        due = done == total or now - self._last_line > SECONDS_BETWEEN_LINES
+        if self._progress.disable and due:
+            self._last_line = now
+            self._progress.console.print(f"{bar}: {done} of {total} done" + (left and f", {left}"))
+
+
+@contextmanager
+def showing_progress(plan: Plan, terminal: TextIO, log: TextIO) -> Iterator[_Watcher]:
+    console = Console(file=terminal, highlight=False, markup=False, soft_wrap=True)
+    waiting = sum(any(job.why for job in jobs.values()) for jobs in plan.scans.values())
+    console.print(f"{counted(len(plan.scans), 'scan')}, {waiting:,} to process.")
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[left]}"),
+    )
+    progress = Progress(
+        *columns,
+        console=console,
+        disable=not console.is_terminal,
+        redirect_stderr=False,
+        refresh_per_second=2,
+    )
+    with nullcontext() if progress.disable else progress:
+        yield _Watcher(log, progress)

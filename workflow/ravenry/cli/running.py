@@ -1,0 +1,79 @@
+"""A command from start to end: check, plan, run Snakemake, and say how it went."""
+
+import os
+from argparse import Namespace
+from contextlib import ExitStack
+from pathlib import Path
+
+from ravenry.cohort.cohort import collecting
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.jobs import Settings
+from ravenry.cohort.settings import merged, parse_assignment, read_settings
+from ravenry.pipeline.checking import Request, check
+from ravenry.pipeline.staging import claim, plan_run, stage
+from ravenry.pipeline.workspace import Workspace
+
+OPTIONS = (
+    *("command", "model", "input", "output", "level"),
+    *("targets", "covariates", "site", "participants", "participant_label"),
+)
+
+
+def _available_cores() -> int:
+    """On a cluster's node, the cores that were granted rather than all that it has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _request(options: Namespace, base: Settings) -> Request:
+    """Options win over --set, which wins over --config."""
+    problems: list[str] = []
+    layers = []
+    if options.config:
+        with collecting(problems):
+            layers.append(read_settings(Path(options.config)))
+    for assignment in options.set:
+        with collecting(problems):
+            layers.append(parse_assignment(assignment))
+    given = {key: value for key in OPTIONS if (value := getattr(options, key, None)) is not None}
+    with collecting(problems):
+        request = check(merged(base, *layers, given))
+    if problems:
+        raise InputError(*problems)
+    return request
+
+
+def _preview(request: Request, cores: int) -> int:
+    from ravenry.cli.preview import describe_plan
+
+    with ExitStack() as stack:
+        if Workspace(request.root).folder.is_dir():
+            stack.enter_context(claim(request.root))
+        print(*describe_plan(plan_run(request, dry_run=True), cores), sep="\n")
+    return 0
+
+
+def run_command(options: Namespace) -> int:
+    cores = options.cores or _available_cores()
+    base: Settings = {}
+    if options.command == "demo":
+        from ravenry.cli.demo import prepare_demo
+
+        base = prepare_demo(Path(options.output).absolute(), cores)
+        options.command = "run"
+    request = _request(options, base)
+    for note in request.cohort.roster.notes:
+        print(f"note: {note}")
+    if options.dry_run:
+        return _preview(request, cores)
+
+    with claim(request.root):
+        from ravenry.cli.closing import close
+        from ravenry.cli.scheduler import Scheduler
+
+        scheduler = Scheduler(request.root, cores, options.snakemake)
+        plan = plan_run(request, scheduler.only_looks)
+        stage(plan, scheduler.only_looks)
+        succeeded = scheduler.run(plan)
+        if scheduler.only_looks:
+            return 0 if succeeded else 1
+        return close(plan, succeeded, scheduler.log)

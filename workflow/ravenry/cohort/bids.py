@@ -1,0 +1,59 @@
+"""Finding the scans in a BIDS folder."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ravenry.cohort.identity import natural_order
+
+SUFFIXES = {"t1w": "T1w", "segmentation": "dseg|mask"}
+
+
+def _entries(folder: Path, pattern: str) -> list[Path]:
+    """Unlike a glob, this lists links without content, which deserve a message of their own."""
+    names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208
+    return [folder / name for name in sorted(names) if re.fullmatch(pattern, name)]
+
+
+def _entities(path: Path) -> dict[str, str]:
+    return dict(re.findall(r"([a-zA-Z]+)-([^_.]+)", path.name))
+
+
+def _same(first: str, second: str) -> bool:
+    return first.casefold().lstrip("0") == second.casefold().lstrip("0")
+
+
+def _filtered(images: list[Path], wanted: dict[str, str]) -> list[Path]:
+    """Those with the wanted entities or, failing that, those whose names do not mention them."""
+    for key, value in ({"part": "mag"} | wanted).items():
+        named = {image: found for image in images if (found := _entities(image).get(key))}
+        matching = [image for image, found in named.items() if _same(found, value)]
+        images = matching or [image for image in images if image not in named]
+    return images
+
+
+def candidates(
+    root: Path, role: str, wanted: dict[str, str]
+) -> Iterator[tuple[str, str | None, list[Path]]]:
+    """Each person, session and its images for `role` that pass the filter.
+
+    Sessions without such an image are left out. A person without any comes once, with none.
+    """
+    pattern = rf"sub-.*_({SUFFIXES[role]})\.(nii|nii\.gz|mgz)"
+    for person in filter(Path.is_dir, _entries(root, "sub-.+")):
+        visits = {None: person} | {visit.name: visit for visit in _entries(person, "ses-.+")}
+        found = {
+            session: images
+            for session, folder in visits.items()
+            if (images := _filtered(_entries(folder / "anat", pattern), wanted))
+        }
+        for session, images in (found or {None: []}).items():
+            yield person.name, session, images
+
+
+def last_run(images: list[Path]) -> Path | None:
+    """The highest run, if the images differ in nothing else: a scan is repeated when it is bad."""
+    if len({re.sub(r"_run-\d+", "", image.name) for image in images}) > 1:
+        return None
+    return max(images, key=lambda image: natural_order(_entities(image).get("run", "0")))

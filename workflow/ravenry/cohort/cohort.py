@@ -1,0 +1,157 @@
+"""The checked cohort: its scans, and the variables and targets that the settings ask for."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.jobs import ICV, Settings, Target
+from ravenry.cohort.roster import IDS, ROLES, Roster, Scan, read_roster
+from ravenry.cohort.tables import column_key
+from ravenry.cohort.variables import Column, Values
+from ravenry.cohort.wording import listing, suggestion
+
+MOST_CLASSES = 10
+RESERVED_FOLDERS = ("shape", "aligned")
+
+
+@dataclass
+class Cohort:
+    """`dropped` and `kept` name the scans that the settings exclude and keep."""
+
+    roster: Roster
+    scans: list[Scan]
+    dropped: set[str]
+    kept: set[str]
+    variables: dict[str, Values] = field(default_factory=dict)
+    targets: list[Target] = field(default_factory=list)
+
+    @property
+    def active(self) -> list[Scan]:
+        """The scans to process."""
+        role = self.roster.role
+        return [s for s in self.scans if role in s.inputs and s.name not in self.dropped]
+
+
+@contextmanager
+def collecting(problems: list[str]) -> Iterator[None]:
+    """Add an InputError's problems to the list, and go on."""
+    try:
+        yield
+    except InputError as error:
+        problems.extend(error.problems)
+
+
+def _column(cohort: Cohort, name: str, use: str) -> Column:
+    key, roster = column_key(name), cohort.roster
+    if key not in roster.columns:
+        known = [header for key, header in roster.columns.items() if key not in IDS + ROLES]
+        raise InputError(f"Unknown column '{name}', given as {use}. {suggestion(name, known)}")
+    if key in roster.repeated:
+        raise InputError(f"Several columns are named '{name}'. Rename all but one.")
+    column = Column(name, key, cohort.active)
+    if not column.texts:
+        raise InputError(f"Column '{name}', given as {use}, has no value for any scan.")
+    return column
+
+
+def _folder(name: str, taken: list[Target]) -> str:
+    stem = re.sub(r"[^\w-]+", "_", name).strip("_-")[:60] or "target"
+    used = {*RESERVED_FOLDERS, *(target.folder.casefold() for target in taken)}
+    options = (stem if number == 1 else f"{stem}_{number}" for number in range(1, len(used) + 2))
+    return next(option for option in options if option.casefold() not in used)
+
+
+def _numbers(column: Column, kind: str | None) -> dict[str, float] | None:
+    return None if kind == "classification" else column.numbers(required=kind == "regression")
+
+
+def _add_target(cohort: Cohort, name: str, kind: str | None) -> None:
+    column = _column(cohort, name, "a target")
+    numbers = _numbers(column, kind)
+    distinct = len(set(numbers.values())) if numbers else 0
+    if not kind and 2 < distinct <= MOST_CLASSES:
+        raise InputError(
+            f"Target '{name}' has {distinct} distinct numbers, which may be classes or amounts. "
+            f"Say which: --set target_kinds.{name}=classification, or =regression."
+        )
+    folder = _folder(name, cohort.targets)
+    if numbers and distinct > (1 if kind else 2):
+        cohort.variables[name] = numbers
+        cohort.targets.append(Target(name, folder, "regression"))
+    else:
+        cohort.variables[name] = classes = column.classes()
+        if len(found := set(classes.values())) == 1:
+            raise InputError(f"Target '{name}' has only one class, '{found.pop()}'.")
+        cohort.targets.append(Target(name, folder, "classification"))
+
+
+def _add_covariate(cohort: Cohort, name: str, kind: str | None, fitting: bool) -> None:
+    if name == ICV and cohort.roster.role == "t1w":
+        if ICV in cohort.roster.columns:
+            cohort.roster.notes.append("The covariate icv is measured, not read from the table.")
+        return
+    column = _column(cohort, name, "a covariate" if fitting else "a covariate of the model")
+    values = cohort.variables.get(name) or _numbers(column, kind) or column.classes()
+    cohort.variables[name] = values
+    if fitting and len(set(values.values())) == 1:
+        raise InputError(f"Covariate '{name}' is the same for every scan. Leave it out.")
+
+
+def _check_uses(settings: Settings, problems: list[str]) -> None:
+    uses = [(name, "a target") for name in settings["targets"]]
+    uses += [(name, "a covariate") for name in settings["covariates"]]
+    uses += [(settings["site"], "the site")] if settings["site"] else []
+    first: dict[str, str] = {}
+    for name, use in uses:
+        earlier = first.setdefault(column_key(name), use)
+        # One target may be a covariate of the others.
+        shared = (earlier, use) == ("a target", "a covariate") and len(settings["targets"]) > 1
+        if earlier != use and not shared:
+            problems.append(f"Column '{name}' cannot be both {earlier} and {use}.")
+        if column_key(name) == ICV and use != "a covariate":
+            problems.append(f"'{name}' is reserved for a covariate. Rename it to use it as {use}.")
+
+
+def _add_variables(cohort: Cohort, settings: Settings, problems: list[str]) -> None:
+    _check_uses(settings, problems)
+    kinds = {column_key(name): kind for name, kind in settings["target_kinds"].items()}
+    fitting = settings["command"] != "predict"
+    for name in settings["target_kinds"]:
+        if fitting and column_key(name) not in cohort.roster.columns:
+            with collecting(problems):
+                _column(cohort, name, "a key of target_kinds")
+    for name in settings["targets"]:
+        with collecting(problems):
+            _add_target(cohort, name, kinds.get(column_key(name)))
+    for name in settings["covariates"]:
+        with collecting(problems):
+            _add_covariate(cohort, name, kinds.get(column_key(name)), fitting)
+    if site := settings["site"]:
+        with collecting(problems):
+            cohort.variables[site] = _column(cohort, site, "the site").classes()
+
+
+def read_cohort(settings: Settings, problems: list[str]) -> Cohort:
+    """Read and check the input. Faults go to `problems`, or raise if they end the checking."""
+    roster = read_roster(settings, problems)
+    dropped, kept, chosen = (
+        {scan.name for scan in roster.named(settings[key], key)}
+        for key in ("exclude", "keep", "participant_label")
+    )
+    if both := sorted(dropped & kept):
+        problems.append(f"Settings exclude and keep both name {listing(both)}.")
+    scans = [scan for scan in roster.scans if not chosen or scan.name in chosen]
+    cohort = Cohort(roster, scans, dropped, kept)
+    if unclear := [scan for scan in scans if scan.rivals and scan.name not in dropped]:
+        problems.append(
+            f"Several images could be the scan of {listing(scan.name for scan in unclear)}, such "
+            f"as {listing(image.name for image in unclear[0].rivals)}. Choose by an entity, as in "
+            "--set bids_filter.acq=mprage."
+        )
+    elif not cohort.active and not problems:
+        problems.append(f"{settings['input']} has no {roster.role} image that is not excluded.")
+    if cohort.active:
+        _add_variables(cohort, settings, problems)
+    return cohort

@@ -1,0 +1,46 @@
+"""IDs of people and sessions: as labs spell them, and as file names need them."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+
+LENGTH_LIMIT = 64
+
+
+def spelling(text: str, prefix: str) -> str:
+    """The ID with its `sub-` or `ses-`, which may be left out of `text`."""
+    bare = re.sub(rf"^{prefix}-", "", text.strip(), flags=re.IGNORECASE)
+    return f"{prefix}-{unicodedata.normalize('NFC', bare)}"
+
+
+def label(identifier: str) -> str:
+    """The letters and digits after `sub-` or `ses-`: all that BIDS allows in a file's name."""
+    return "".join(filter(str.isalnum, identifier[4:]))
+
+
+def scan_name(participant: str, session: str | None) -> str:
+    return f"sub-{label(participant)}" + (f"_ses-{label(session)}" if session else "")
+
+
+def natural_order(text: str) -> tuple[list[str | int], str]:
+    """A sort key that puts ses-2 before ses-10."""
+    parts = re.split(r"([0-9]+)", text.casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], text
+
+
+def _loose(identifier: str) -> str:
+    return label(identifier).casefold().lstrip("0")
+
+
+class Directory:
+    """Finds known IDs by other spellings: a spreadsheet drops zeros, a typist capitals."""
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self._known = set(known)
+        self._alike = defaultdict(list)
+        for identifier in sorted(self._known):
+            self._alike[_loose(identifier)].append(identifier)
+
+    def matches(self, identifier: str) -> list[str]:
+        return [identifier] if identifier in self._known else self._alike[_loose(identifier)]

@@ -1,0 +1,258 @@
+"""Who is in the cohort: scans from a table or a BIDS folder, joined with tables of variables."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ravenry.cohort import bids
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.identity import (
+    LENGTH_LIMIT,
+    Directory,
+    label,
+    natural_order,
+    scan_name,
+    spelling,
+)
+from ravenry.cohort.jobs import Settings
+from ravenry.cohort.tables import Row, Table, read_table
+from ravenry.cohort.wording import counted, listing, suggestion
+
+IDS = ("participant_id", "session_id")
+ROLES = ("t1w", "brain_mask", "tissues", "segmentation")
+
+
+@dataclass
+class Scan:
+    """`cells` has the text of its variables by column key; `places` says where each was read."""
+
+    participant: str
+    session: str | None
+    place: str
+    inputs: dict[str, Path] = field(default_factory=dict)
+    cells: dict[str, str] = field(default_factory=dict)
+    places: dict[str, str] = field(default_factory=dict)
+    listed: int = 0  # its rank among the sessions that a table lists
+    rivals: list[Path] = field(default_factory=list)  # images among which no rule chooses
+
+    @property
+    def name(self) -> str:
+        return scan_name(self.participant, self.session)
+
+    def take(self, row: Row) -> None:
+        self.cells |= row.cells
+        self.places |= dict.fromkeys(row.cells, row.place)
+
+
+@dataclass
+class Roster:
+    """`role` is the image that every scan needs. `notes` tell the user of choices made for them."""
+
+    role: str
+    problems: list[str]
+    scans: list[Scan] = field(default_factory=list)
+    columns: dict[str, str] = field(default_factory=dict)
+    repeated: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+    tables: list[Path] = field(default_factory=list)
+
+    def read(self, path: Path, id_column: str = "participant_id") -> Table:
+        table = read_table(path, self.problems, id_column)
+        self.columns |= table.columns
+        self.repeated |= table.repeated
+        self.tables.append(path)
+        for key in sorted(table.repeated.intersection(IDS + ROLES)):
+            self.problems.append(f"{path.name} has several columns named '{key}'.")
+        return table
+
+    def named(self, identifiers: list[str], setting: str) -> list[Scan]:
+        """The scans that a setting means by IDs such as 01, sub-01 or sub-01_ses-2."""
+        people = _by_person(self.scans)
+        directory = Directory(people)
+        chosen = []
+        for identifier in identifiers:
+            person, _, session = identifier.partition("_ses-")
+            matches = directory.matches(spelling(person, "sub"))
+            scans = people[matches[0]] if len(matches) == 1 else []
+            if session:
+                scans = _in_session(scans, spelling(session, "ses"))
+            if not scans:
+                hint = suggestion(spelling(identifier, "sub"), (scan.name for scan in self.scans))
+                self.problems.append(f"'{identifier}' in {setting} is not in the cohort. {hint}")
+            chosen += scans
+        return chosen
+
+
+def _by_person(scans: list[Scan]) -> dict[str, list[Scan]]:
+    people = defaultdict(list)
+    for scan in scans:
+        people[scan.participant].append(scan)
+    return people
+
+
+def _in_session(scans: list[Scan], session: str) -> list[Scan]:
+    matches = Directory(scan.session for scan in scans if scan.session).matches(session)
+    return [scan for scan in scans if [scan.session] == matches]
+
+
+def _ids(row: Row, person: str | None = None) -> tuple[str, str | None]:
+    session = row.cells.get("session_id")
+    participant = person or spelling(row.cells["participant_id"], "sub")
+    return participant, spelling(session, "ses") if session else None
+
+
+def _image_path(folder: Path, text: str) -> Path:
+    path = folder / os.path.expanduser(text)  # noqa: PTH111 (pathlib's raises on ~unknown)
+    # A table written on Windows separates folders with backslashes.
+    return folder / text.replace("\\", "/") if "\\" in text and not path.exists() else path
+
+
+def _add_table(roster: Roster, path: Path) -> None:
+    table = roster.read(path)
+    if roster.role not in table.columns:
+        hint = suggestion(roster.role, table.columns.values())
+        hint = hint.replace("Choose from", "It has").replace("Did you mean", "Is it")
+        roster.problems.append(f"{path.name} needs a column '{roster.role}' of paths. {hint}")
+    roles = ROLES if roster.role == "t1w" else (roster.role,)
+    for rank, row in enumerate(table.rows):
+        paths = {
+            role: _image_path(path.parent, row.cells[role]) for role in roles if role in row.cells
+        }
+        scan = Scan(*_ids(row), row.place, paths, listed=rank)
+        scan.take(row)
+        roster.scans.append(scan)
+
+
+def _add_bids(roster: Roster, root: Path, wanted: dict[str, str]) -> None:
+    repeats = []
+    for person, session, images in bids.candidates(root, roster.role, wanted):
+        scan = Scan(person, session, f"folder {Path(person, session or '')}")
+        if images and (chosen := bids.last_run(images)):
+            scan.inputs[roster.role] = chosen
+            repeats += [chosen.name] * (len(images) > 1)
+        else:
+            scan.rivals = images
+        roster.scans.append(scan)
+    if not roster.scans:
+        raise InputError(f"{root} has no sub-* folders. Give a BIDS folder or a table of scans.")
+    if repeats:
+        roster.notes.append(
+            f"Where there are several runs the last is used: {listing(repeats, 3)}. "
+            "Set bids_filter.run to choose another."
+        )
+
+
+def _join(roster: Roster, table: Table, people: dict[str, list[Scan]], owner: str | None) -> None:
+    """Give scans the variables in their rows. A row without a scan becomes a scan without image."""
+    directory = Directory(people)
+    seen: dict[tuple[str, str | None], Row] = {}
+    for rank, row in enumerate(table.rows):
+        person, session = _ids(row, owner)
+        matches = directory.matches(person)
+        if len(matches) > 1:
+            roster.problems.append(f"{row.place}: {person} could be {' or '.join(matches)}.")
+            continue
+        person = matches[0] if matches else person
+        scans = people.get(person, [])
+        if session and [scan.session for scan in scans] != [None]:
+            scans = _in_session(scans, session)
+            session = scans[0].session if scans else session
+        if not scans:
+            if owner:  # sessions.tsv also lists visits at which no T1 scan was planned
+                continue
+            scans = [Scan(person, session, row.place)]
+            roster.scans += scans
+        earlier = seen.setdefault((person, session and scans[0].session), row)
+        if earlier is not row:
+            roster.problems.append(f"{row.place} repeats {person}, as in {earlier.place}.")
+        for scan in scans:
+            scan.take(row)
+            scan.listed = rank if session else scan.listed
+
+
+def _join_people(roster: Roster, path: Path) -> None:
+    table = roster.read(path)
+    _join(roster, table, _by_person(roster.scans), None)
+    rows = {row.place for row in table.rows}
+    if unlisted := [scan.name for scan in roster.scans if rows.isdisjoint(scan.places.values())]:
+        roster.notes.append(
+            f"{path.name} has no row for {counted(len(unlisted), 'scan')}: {listing(unlisted)}."
+        )
+
+
+def _join_sessions(roster: Roster, root: Path) -> None:
+    for person, scans in _by_person(roster.scans).items():
+        path = root / person / f"{person}_sessions.tsv"
+        if os.path.lexists(path):
+            _join(roster, roster.read(path, "session_id"), {person: scans}, person)
+
+
+def _check_identities(roster: Roster) -> None:
+    names: dict[str, Scan] = {}
+    people: dict[str, Scan] = {}
+    for scan in roster.scans:
+        for identifier in filter(None, (scan.participant, scan.session)):
+            if not 0 < len(label(identifier).encode()) <= LENGTH_LIMIT:
+                roster.problems.append(
+                    f"{scan.place}: the ID {identifier[:80]!r} needs 1 to {LENGTH_LIMIT} letters "
+                    "or digits."
+                )
+        # Some file systems do not tell letter cases apart.
+        namesake = people.setdefault(label(scan.participant).casefold(), scan)
+        twin = names.setdefault(scan.name.casefold(), scan)
+        if namesake.participant != scan.participant:
+            roster.problems.append(
+                f"{scan.place}: {scan.participant} differs from {namesake.participant} "
+                f"({namesake.place}) only in letter case or punctuation. Spell one person one "
+                "way, and give two people different letters or digits."
+            )
+        elif twin is not scan:
+            advice = "" if scan.session else " Give each scan of a person its own session_id."
+            roster.problems.append(f"{scan.place} repeats {scan.name}, as in {twin.place}.{advice}")
+
+
+def _check_files(roster: Roster) -> None:
+    owners: dict[str, Scan] = {}
+    for scan in roster.scans:
+        for path in scan.inputs.values():
+            owner = owners.setdefault(os.path.realpath(path), scan)
+            if owner is not scan:
+                roster.problems.append(
+                    f"{scan.place}: {path.name} is listed for both {owner.name} and {scan.name}."
+                )
+
+
+def _in_order(scans: list[Scan]) -> list[Scan]:
+    """People by ID. Numbered sessions go by number, and named ones, as pre and post, as listed."""
+    ordered = []
+    people = _by_person(scans)
+    for person in sorted(people, key=natural_order):
+        visits = sorted(people[person], key=lambda scan: natural_order(scan.session or ""))
+        if len({re.sub(r"\d+", "", scan.session or "") for scan in visits}) > 1:
+            visits.sort(key=lambda scan: scan.listed)
+        ordered += visits
+    return ordered
+
+
+def read_roster(settings: Settings, problems: list[str]) -> Roster:
+    """Every scan of the input. Raises InputError only if there is nothing more to check."""
+    source = Path(settings["input"])
+    roster = Roster("segmentation" if settings["command"] == "shape" else "t1w", problems)
+    if source.is_dir():
+        _add_bids(roster, source, settings["bids_filter"])
+    else:
+        _add_table(roster, source)
+    if settings["participants"]:
+        _join_people(roster, Path(settings["participants"]))
+    elif os.path.lexists(source / "participants.tsv"):
+        _join_people(roster, source / "participants.tsv")
+    if source.is_dir():
+        _join_sessions(roster, source)
+    _check_identities(roster)
+    _check_files(roster)
+    roster.scans = _in_order(roster.scans)
+    if not roster.scans:
+        raise InputError(f"{source} lists no scans.")
+    return roster

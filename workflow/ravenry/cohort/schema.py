@@ -1,0 +1,115 @@
+"""What each setting may be. The defaults are in config.yaml."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+T = TypeVar("T")
+_NOTHING = (None, "", "~", "null")
+
+
+def _as_list(value: Any) -> Any:
+    if value in _NOTHING:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_optional(value: Any) -> Any:
+    return None if value in _NOTHING else value
+
+
+Several = Annotated[list[T], BeforeValidator(_as_list)]
+OptionalText = Annotated[str | None, BeforeValidator(_as_optional)]
+Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+$")]
+Millimetres = Annotated[float, Field(ge=0.5, le=8)]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=1)]
+CountOrZero = Annotated[int, Field(ge=0)]
+Degree = Annotated[int, Field(ge=1, le=60)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, protected_namespaces=()
+    )
+
+
+class Template(Section):
+    name: Label
+    t1: OptionalText
+    gm: OptionalText
+    wm: OptionalText
+    csf: OptionalText
+    atlas: OptionalText
+    atlas_names: OptionalText
+
+
+class Registration(Section):
+    engine: Literal["hammer", "ants"]
+    smoothness: Annotated[float, Field(ge=0.25, le=4)]
+
+
+class Features(Section):
+    resolution: Millimetres
+    wavelet: str
+    levels: Annotated[int, Field(ge=1, le=6)]
+
+    @field_validator("wavelet")
+    @classmethod
+    def _is_daubechies(cls, name: str) -> str:
+        if name not in {f"db{order}" for order in range(1, 21)}:
+            raise ValueError("it should be a Daubechies wavelet, db1 to db20")
+        return name
+
+
+class Learning(Section):
+    validation: Literal["folds", "leave-one-out", "leave-pair-out", "leave-site-out"]
+    folds: Annotated[int, Field(ge=2)]
+    repeats: Count
+    inner_folds: Annotated[int, Field(ge=2)]
+    feature_counts: Annotated[Several[CountOrZero], Field(min_length=1)]
+    costs: Annotated[Several[Positive], Field(min_length=1)]
+    kernel_widths: Annotated[Several[Positive], Field(min_length=1)]
+    permutations: CountOrZero
+
+
+class Tests(Section):
+    permutations: Count
+    adjust_for_icv: bool
+    session: Literal["first", "last"]
+    voxelwise_permutations: CountOrZero
+    smoothing: Annotated[float, Field(ge=0, le=30)]
+
+
+class Shape(Section):
+    enabled: bool
+    structures: dict[str, Annotated[Several[Count], Field(min_length=1)]]
+    fit_degree: Degree
+    test_degree: Degree
+    normalise_volume: bool
+
+
+class Schema(Section):
+    command: Literal["run", "shape", "predict"]
+    input: OptionalText
+    output: OptionalText
+    level: Literal["participant", "group"]
+    model: OptionalText
+    participants: OptionalText
+    participant_label: Several[str]
+    targets: Several[str]
+    target_kinds: dict[str, Literal["classification", "regression"]]
+    covariates: Several[str]
+    site: OptionalText
+    exclude: Several[str]
+    keep: Several[str]
+    bids_filter: dict[str, str]
+    resolution: Millimetres
+    seed: Annotated[int, Field(ge=0, lt=2**31)]
+    synthetic: bool
+    template: Template
+    registration: Registration
+    features: Features
+    learning: Learning
+    tests: Tests
+    shape: Shape

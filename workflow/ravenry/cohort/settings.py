@@ -1,0 +1,161 @@
+"""Reading, merging and checking settings."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.jobs import ICV, Settings
+from ravenry.cohort.resources import DEFAULTS
+from ravenry.cohort.schema import Schema
+from ravenry.cohort.tables import column_key
+from ravenry.cohort.text import read_text
+from ravenry.cohort.wording import suggestion
+
+PATHS = ("input", "output", "model", "participants")
+TEMPLATE_FILES = ("t1", "gm", "wm", "csf", "atlas", "atlas_names")
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every value as text for the schema to convert: YAML would read the ID 010 as 8."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for place, (key, _) in enumerate(node.value):
+            if key.value in keys[:place]:
+                problem = f"'{key.value}' is set twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def _parse(text: str, source: str) -> Any:
+    try:
+        return yaml.load(text, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}{line} is not valid YAML: {error.problem}.") from None
+    except yaml.YAMLError:
+        raise InputError(f"{source} is not a YAML text file.") from None
+
+
+def read_settings(path: Path) -> Settings:
+    """The settings in a YAML file, unchecked. Its paths are relative to it."""
+    content = _parse(read_text(path), str(path)) or {}
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold lines such as 'resolution: 2'.")
+    return _anchored(content, path.absolute().parent)
+
+
+def parse_assignment(text: str) -> Settings:
+    """`registration.engine=ants` as nested settings."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text}: write it as KEY=VALUE.")
+    value = value.strip()
+    nested: Any = _parse(value, f"--set {text}") if value.startswith(tuple("[{'\"")) else value
+    for part in reversed(key.strip().split(".")):
+        nested = {part: nested}
+    return nested
+
+
+def merged(base: Settings, *changes: Settings) -> Settings:
+    result = dict(base)
+    for change in changes:
+        for key, value in change.items():
+            if isinstance(result.get(key), dict) and isinstance(value, dict):
+                result[key] = merged(result[key], value)
+            elif not (isinstance(result.get(key), dict) and value in (None, "")):
+                result[key] = value
+    return result
+
+
+def _anchored(settings: Settings, folder: Path) -> Settings:
+    def anchor(section: Any, keys: tuple[str, ...]) -> Any:
+        if not isinstance(section, dict):
+            return section
+        return section | {
+            key: str(folder / Path(str(section[key])).expanduser())
+            for key in keys
+            if isinstance(section.get(key), str | int) and section[key] not in ("", "~", "null")
+        }
+
+    result = anchor(settings, PATHS)
+    if "template" in result:
+        result["template"] = anchor(result["template"], TEMPLATE_FILES)
+    return result
+
+
+def default_settings() -> Settings:
+    return Schema.model_validate(read_settings(DEFAULTS)).model_dump()
+
+
+def _names(settings: Settings, prefix: str = "") -> Iterator[str]:
+    for key, value in settings.items():
+        yield prefix + key
+        if isinstance(value, dict):
+            yield from _names(value, f"{prefix}{key}.")
+
+
+def _describe(error: Any, defaults: Settings) -> str:
+    name = ".".join(str(part) for part in error["loc"] if not isinstance(part, int))
+    if error["type"] == "extra_forbidden":
+        known = list(_names(defaults))
+        misplaced = [full for full in known if full.endswith("." + name.rpartition(".")[2])]
+        hint = f"Did you mean '{misplaced[0]}'?" if misplaced else suggestion(name, known)
+        return f"Unknown setting '{name}'. {hint}"
+    cause = {
+        "model_type": f"it is a section, so set {name}.KEY",
+        "string_pattern_mismatch": "it should have only letters and digits",
+        "too_short": "it needs at least one value",
+    }.get(error["type"]) or error["msg"].replace("Input", "it").removeprefix("Value error, ")
+    cause = cause.partition(", unable to")[0]
+    return f"Setting '{name}' is {error['input']!r}, but {cause}."
+
+
+def _conflicts(settings: Settings, stock_name: str) -> Iterator[str]:
+    for key in ("input", "output") + (("model",) if settings["command"] == "predict" else ()):
+        if not settings[key]:
+            yield f"Setting '{key}' is needed: give it a path."
+    template, shape = settings["template"], settings["shape"]
+    for key in TEMPLATE_FILES:
+        if template[key] and not Path(template[key]).is_file():
+            yield f"Setting 'template.{key}' names {template[key]}, which is not a file."
+    own = [bool(template[key]) for key in ("t1", "gm", "wm")]
+    if any(own) and not all(own):
+        yield "A template of your own needs all of template.t1, template.gm and template.wm."
+    if template["t1"] and template["name"] == stock_name:
+        yield "A template of your own needs its own template.name, for file names."
+    if shape["test_degree"] > shape["fit_degree"]:
+        yield "Setting 'shape.test_degree' cannot be above shape.fit_degree."
+    if settings["learning"]["validation"] == "leave-site-out" and not settings["site"]:
+        yield "Validation by leave-site-out needs the column of sites: give --site."
+
+
+def complete_settings(changes: Settings, problems: list[str]) -> Settings:
+    """The defaults with `changes`, typed and with absolute paths.
+
+    Each fault is added to `problems` and its setting keeps the default, so that the caller can go
+    on to check the table and list everything at once.
+    """
+    defaults = default_settings()
+    given = _anchored(merged(defaults, changes), Path.cwd())
+    try:
+        settings = Schema.model_validate(given).model_dump()
+    except ValidationError as faults:
+        problems.extend(_describe(error, defaults) for error in faults.errors())
+        faulty = {error["loc"][0] for error in faults.errors()}
+        sound = {key: value for key, value in given.items() if key not in faulty}
+        settings = Schema.model_validate(defaults | sound).model_dump()
+    problems.extend(_conflicts(settings, defaults["template"]["name"]))
+    return _one_spelling_a_column(settings)
+
+
+def _one_spelling_a_column(settings: Settings) -> Settings:
+    spellings = {ICV: ICV}
+    for key in ("targets", "covariates"):
+        names = (spellings.setdefault(column_key(name), name.strip()) for name in settings[key])
+        settings[key] = list(dict.fromkeys(names))
+    return settings

@@ -1,0 +1,1 @@
+"""Planning a run, and what each Snakemake job does around its stage."""

@@ -1,0 +1,120 @@
+"""Checking everything that can be known before any work starts, and listing all faults at once."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ravenry.cohort.cohort import Cohort, collecting, read_cohort
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.jobs import ICV, Settings
+from ravenry.cohort.settings import TEMPLATE_FILES, complete_settings, merged
+from ravenry.cohort.wording import listing
+from ravenry.pipeline.provenance import check_ownership
+from ravenry.pipeline.study import assemble_study, describe_study
+from ravenry.shape.structures import structures
+
+OUR_FILES = r"(work|group|figures|logs|sub-[^/]+)/|predictions\.tsv"
+
+
+@dataclass(frozen=True)
+class Request:
+    """A run that has passed every check. `structures` are those whose shapes are fitted."""
+
+    settings: Settings
+    cohort: Cohort
+    structures: dict[str, list[int] | None]
+
+    @property
+    def root(self) -> Path:
+        return Path(self.settings["output"])
+
+    @cached_property
+    def fits_from_atlas(self) -> bool:
+        return not any("segmentation" in scan.inputs for scan in self.cohort.active)
+
+
+def _with_model(settings: Settings) -> Settings:
+    """New scans must go through the per-scan settings of the scans that the model learnt from."""
+    from ravenry.learning.model import required_columns, scan_settings
+
+    path = Path(settings["model"])
+    own_files = {key: file for key in TEMPLATE_FILES if (file := settings["template"][key])}
+    needed = required_columns(path)
+    kinds = {"number": "regression", "category": "classification"}
+    columns = {
+        "targets": [],
+        "covariates": [name for name, use in needed.items() if use in kinds],
+        "target_kinds": {name: kinds[use] for name, use in needed.items() if use in kinds},
+        "site": next((name for name, use in needed.items() if use == "site"), None),
+    }
+    return merged(settings, scan_settings(path), {"template": own_files}, columns)
+
+
+def _check_output(settings: Settings, cohort: Cohort) -> None:
+    root = Path(os.path.realpath(settings["output"]))
+    if root == Path(os.path.realpath(settings["input"])):
+        raise InputError(
+            f"OUT is the input itself. Give another, such as {root}/derivatives/ravenry."
+        )
+    existing = next(folder for folder in (root, *root.parents) if os.path.lexists(folder))
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write to OUT: {existing} is not a folder that you may write to.")
+    check_ownership(root)
+    images = (path for scan in cohort.scans for path in scan.inputs.values())
+    ours = re.compile(re.escape(f"{root}/") + OUR_FILES)
+    for path in (*cohort.roster.tables, *images):
+        if ours.match(os.path.realpath(path)):
+            raise InputError(f"The input {path} lies among OUT's results. Give another OUT.")
+
+
+def _check_designs(settings: Settings, cohort: Cohort, problems: list[str]) -> None:
+    """Refuse now what could not be analysed even if every scan turns out usable."""
+    from ravenry.inference.design import prediction_design
+
+    from_table = [name for name in settings["covariates"] if name != ICV or ICV in cohort.variables]
+    study = assemble_study(describe_study(settings | {"covariates": from_table}, cohort), Path())
+    for target in study.targets:
+        with collecting(problems):
+            prediction_design(study, target)
+
+
+def _check_template(settings: Settings) -> None:
+    from ravenry.imaging.template_stage import build_template
+
+    build_template(settings["template"])
+
+
+def _structures(settings: Settings, cohort: Cohort) -> dict[str, list[int] | None]:
+    without = [scan.name for scan in cohort.active if "segmentation" not in scan.inputs]
+    found = structures(settings, own_segmentations=len(without) < len(cohort.active))
+    if found and 0 < len(without) < len(cohort.active):
+        cohort.roster.notes.append(f"No segmentation, and so no shapes, for {listing(without)}.")
+    return found
+
+
+def check(changes: Settings) -> Request:
+    """The run that `changes` to the default settings ask for. Raises InputError with all faults."""
+    problems: list[str] = []
+    settings = complete_settings(changes, problems)
+    files = [Path(file) for key in TEMPLATE_FILES if (file := settings["template"][key])]
+    if files and not problems:
+        with collecting(problems):
+            _check_template(settings)
+    if settings["command"] == "predict" and settings["model"]:
+        with collecting(problems):
+            settings = _with_model(settings)
+    found = {}
+    with collecting(problems):
+        if not settings["input"] or not settings["output"]:
+            raise InputError
+        cohort = read_cohort(settings, problems)
+        if cohort.targets and settings["level"] == "group" and not problems:
+            _check_designs(settings, cohort, problems)
+        with collecting(problems):
+            found = _structures(settings, cohort)
+        _check_output(settings, cohort)
+    if problems:
+        raise InputError(*dict.fromkeys(problems))
+    return Request(settings, cohort, found)

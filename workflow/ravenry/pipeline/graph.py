@@ -1,0 +1,122 @@
+"""What the Snakefile and its rules ask. Every cluster job imports this again, so it is light."""
+
+import os
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from ravenry.cohort.errors import Busy, InputError
+from ravenry.cohort.files import read_json
+from ravenry.cohort.resources import PACKAGE, SCRIPTS
+from ravenry.pipeline.stages import FIT, STAGES
+from ravenry.pipeline.workspace import STAMPS, Workspace
+
+# A scan's stages run their own threads. With BLAS on one, sums do not depend on the core count.
+ONE_BLAS_THREAD = ("OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1", "MKL_NUM_THREADS=1")
+MOST_THREADS_A_SCAN = 4
+_locks: list[IO[str]] = []
+
+
+def stamp(name: str) -> str:
+    return f"{STAMPS}/{name}"
+
+
+@dataclass(frozen=True)
+class Graph:
+    """`scans` are those with a T1 image; `batches` those whose shapes are fitted."""
+
+    scans: list[str]
+    batches: list[list[str]]
+    steps: list[str]
+    fits_from_atlas: bool
+    pending_scans: int
+    engine: str
+
+    @property
+    def fits(self) -> list[str]:
+        return [stamp(f"{number}.{FIT}") for number in range(len(self.batches))]
+
+    @property
+    def per_scan(self) -> list[str]:
+        """What the cohort's tables wait for."""
+        return [stamp(f"{scan}.{STAGES[-1].name}") for scan in self.scans] or self.fits
+
+    @property
+    def analyses(self) -> list[str]:
+        return [stamp(step) for step in self.steps if step not in ("template", "report")]
+
+    @property
+    def everything(self) -> list[str]:
+        return [*map(stamp, self.steps), *self.fits]
+
+    def labels_of(self, batch: str) -> list[str]:
+        scans = self.batches[int(batch)] if self.fits_from_atlas else []
+        return [stamp(f"{scan}.measure") for scan in scans]
+
+    def scan_threads(self, cores: int) -> int:
+        """Scans side by side use cores best, so a scan gets only those that would be idle."""
+        return min(max(cores // max(self.pending_scans, 1), 1), MOST_THREADS_A_SCAN)
+
+
+def _plan_here(config: dict[str, Any], dry_run: bool) -> Path:
+    from snakemake.exceptions import WorkflowError
+
+    from ravenry.pipeline.checking import check
+    from ravenry.pipeline.staging import claim, plan_run, stage
+
+    try:
+        request = check(config)
+        _locks.append(claim(request.root))
+    except (InputError, Busy) as error:
+        raise WorkflowError(str(error)) from None
+    for note in request.cohort.roster.notes:
+        print(note, file=sys.stderr)
+    stage(plan_run(request, dry_run), dry_run)
+    return request.root
+
+
+def open_graph(config: dict[str, Any], workflow: Any) -> tuple[Path, Graph]:
+    """OUT and its graph. Plain Snakemake plans here; `ravenry` and a cluster job's parent have."""
+    if "planned" in config:
+        root = Path(os.fsdecode(bytes.fromhex(config["planned"].removeprefix("x"))))
+    elif workflow.is_main_process:
+        root = _plan_here(config, workflow.output_settings.dryrun)
+    else:
+        root = Path(str(config["output"])).expanduser().absolute()
+    return root, Graph(**read_json(Workspace(root).graph))
+
+
+def planned_argument(root: Path) -> str:
+    """For `--config`. In hexadecimal, any path survives the shells on the way to a cluster job."""
+    return f"planned=x{os.fsencode(root).hex()}"
+
+
+def _package_alone(root: Path) -> Path:
+    """A folder with only this package in it: its real parent may be the host's site-packages."""
+    link = Workspace(root).folder / "python" / PACKAGE.name
+    if link.resolve() != PACKAGE:
+        link.parent.mkdir(exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(PACKAGE)
+    return link.parent.relative_to(root)
+
+
+def script_prefix(root: Path, conda: bool, *variables: str) -> str:
+    """The start of a job's command, to be followed by its script's name."""
+    if conda:
+        python = [
+            "-u",
+            "PYTHONHOME",
+            f"PYTHONPATH={_package_alone(root)}",
+            *variables,
+            "python",
+            "-s",
+        ]
+    else:
+        # Snakemake may run from a checkout that is not installed.
+        checkout = [] if SCRIPTS.is_relative_to(PACKAGE) else [str(PACKAGE.parent)]
+        paths = os.pathsep.join(filter(None, [*checkout, os.environ.get("PYTHONPATH")]))
+        python = [f"PYTHONPATH={paths}", *variables, sys.executable]
+    return shlex.join(["exec", "env", *python, "-P", "-u", f"{SCRIPTS}/"])

@@ -1,0 +1,75 @@
+"""What OUT says of itself: BIDS metadata, versions, settings and the hashes of its inputs."""
+
+import platform
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from ravenry import __version__
+from ravenry.cohort.algorithms import ALGORITHM_VERSIONS
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.files import update_json, update_text
+from ravenry.cohort.jobs import Settings
+from ravenry.pipeline.workspace import FORMAT_VERSION, read_record
+
+DESCRIPTION = "dataset_description.json"
+PROVENANCE = "provenance.json"
+NAME = "Ravenry"
+NOT_BIDS = (
+    *("/work", "/logs", "/group", "/figures", "/report.html", "/predictions.tsv", f"/{PROVENANCE}"),
+    *("*_xfm.*", "*_ravens.*", "*_spharm.*"),
+)
+SIDECARS = {
+    "desc-brain_mask.json": {"Type": "Brain"},
+    "desc-preproc_T1w.json": {"SkullStripped": True, "Description": "Corrected for shading"},
+    "ravens.json": {
+        "Description": "Tissue density: a map's sum times its voxel volume is the tissue's volume",
+        "Units": "mm^3/mm^3",
+    },
+}
+LIBRARIES = (
+    *("snakemake", "numpy", "scipy", "numba", "nibabel", "nilearn", "PyWavelets", "antspyx"),
+    *("nipype", "pandas", "scikit-learn", "scikit-image"),
+)
+
+
+def check_ownership(root: Path) -> None:
+    """Refuse to write over another program's data set, or over a newer release's."""
+    if not (root / DESCRIPTION).is_file():
+        return
+    description = read_record(root / DESCRIPTION)
+    if "RavenryFormatVersion" not in description:
+        raise InputError(f"{root} holds a data set that {NAME} did not write. Give another OUT.")
+    if description["RavenryFormatVersion"] > FORMAT_VERSION:
+        raise InputError(f"{root} was written by a newer {NAME}. Upgrade, or give another OUT.")
+
+
+def _installed() -> dict[str, str]:
+    versions = {"ravenry": __version__, "python": platform.python_version()}
+    for name in LIBRARIES:
+        # With conda, the environment that runs Snakemake need not have those that jobs use.
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def write_provenance(root: Path, settings: Settings, files: dict[Path, str]) -> None:
+    description = {
+        "Name": f"{NAME} morphometry" + (" of a synthetic cohort" if settings["synthetic"] else ""),
+        "BIDSVersion": "1.10.0",
+        "DatasetType": "derivative",
+        "GeneratedBy": [{"Name": NAME, "Version": __version__}],
+        "RavenryFormatVersion": FORMAT_VERSION,
+    }
+    update_json(root / DESCRIPTION, description)
+    update_text(root / ".bidsignore", "\n".join(NOT_BIDS) + "\n")
+    for name, content in SIDECARS.items() if settings["command"] != "shape" else ():
+        update_json(root / name, content)
+    provenance = {
+        "format_version": FORMAT_VERSION,
+        "versions": _installed(),
+        "algorithms": ALGORITHM_VERSIONS,
+        "settings": settings,
+        "input_sha256": {str(path): sha for path, sha in sorted(files.items())},
+    }
+    update_json(root / PROVENANCE, provenance)
