@@ -133,11 +133,12 @@ def _draw_slice(
             origin="lower",
             extent=(corner[across], far[across], corner[up], far[up]),
             interpolation="none",
+            aspect="auto",
         )
     middle, reach = (corner[up] + far[up]) / 2, max(t1.data.shape[1:]) / 2
     axes.set(ylim=(middle - reach, middle + reach), xticks=[], yticks=[], facecolor="black")
     axes.plot(point[across], point[up], "o", ms=14, mfc="none", mec="white", mew=0.8)
-    place = f"{'xyz'[axis]} = {say.fixed(point[axis], 0)} mm"
+    place = f"{'xyz'[axis]} = {say.coordinate(point[axis])} mm"
     for x, y, side, text in (
         (0.04, 0.92, "left", marks[0]),
         (0.96, 0.92, "right", marks[1]),

@@ -62,7 +62,7 @@ def roc(predictions: pd.DataFrame, classes: Sequence[str]) -> Figure:
 def confusion_counts(predictions: pd.DataFrame, classes: Sequence[str]) -> np.ndarray:
     """Scans, with a row for each observed class and a column for each predicted one."""
     table = pd.crosstab(predictions["observed"], predictions["predicted"])
-    return table.reindex(index=classes, columns=classes, fill_value=0).to_numpy()
+    return table.reindex(index=list(classes), columns=list(classes), fill_value=0).to_numpy()
 
 
 def confusion(predictions: pd.DataFrame, classes: Sequence[str]) -> Figure:

@@ -53,8 +53,13 @@ def _who(metrics: Metrics) -> str:
     who = say.people(metrics["people"])
     if metrics["scans"] > metrics["people"]:
         who += f" with {counted(metrics['scans'], 'scan')}"
-    groups = [f"{name} (n = {metrics['groups'][name]['people']:,})" for name in metrics["classes"]]
-    return f"{who}: {say.series(groups)}." if groups else f"{who}."
+    sizes = {name: metrics["groups"][name]["people"] for name in metrics["classes"]}
+    return _with_groups(who, sizes) + "."
+
+
+def _with_groups(who: str, sizes: dict[str, int]) -> str:
+    groups = [f"{name} (n = {size:,})" for name, size in sizes.items()]
+    return f"{who}: {say.series(groups)}" if groups else who
 
 
 def _difference(metrics: Metrics) -> str:
@@ -137,7 +142,7 @@ def _tissue_findings(metrics: Metrics, peaks: pd.DataFrame, p_column: str) -> li
             what = f"{name} differs"
         else:
             what = f"{'more' if more else 'less'} {name} {direction(metrics)}"
-        place = ", ".join(say.fixed(top[axis], 0) for axis in "xyz")
+        place = ", ".join(say.coordinate(top[axis]) for axis in "xyz")
         region = f"{top['region']}; " if isinstance(top["region"], str) else ""
         findings.append(
             f"{what}, most clearly at {place} mm ({region}{say.p_phrase(top[p_column])})"
@@ -184,6 +189,9 @@ def about_shape(structure: Structure, test: ShapeTest) -> Claim:
             return f"Its {what} {link} {evidence}."
         return f"No {sought} {what} was found {evidence}."
 
-    who = f"{say.people(metrics['n'])}, {say.adjusted(metrics['covariates'])}."
-    text = f"{verdict('shape', metrics)} {verdict('volume', metrics['volume'])} Tested in {who}"
+    who = _with_groups(say.people(metrics["n"]), metrics["classes"])
+    text = (
+        f"{verdict('shape', metrics)} {verdict('volume', metrics['volume'])} "
+        f"Tested in {who}, {say.adjusted(test.adjusted_for)}."
+    )
     return Claim(structure.name, text)

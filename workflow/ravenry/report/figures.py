@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 
 from ravenry.cohort.files import replacing
 from ravenry.cohort.layout import Layout
-from ravenry.report.links import link
 
 # Okabe and Ito's colours, which colour-blind readers tell apart.
 BLUE, VERMILION, GREY = "#0072b2", "#d55e00", "#8a949e"
@@ -52,38 +51,41 @@ STYLE: dict[Any, Any] = {
     "svg.hashsalt": "ravenry",
 }
 # Without dates, the same results give the same files.
-METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+SAVING: dict[str, dict[str, Any]] = {
+    "pdf": {"metadata": {"CreationDate": None}},
+    "svg": {"metadata": {"Date": None}},
+    "png": {"pil_kwargs": {"compress_level": 3}},
+}
 
 
 @dataclass(frozen=True)
 class Saved:
-    """A saved figure: a link for each format and, if it is shown in the page, its content."""
+    """A saved figure: a file for each format and, if it is shown in the page, its content."""
 
     caption: str
-    links: dict[str, str]
+    files: dict[str, Path]
     source: str | None
 
 
 @dataclass(frozen=True)
 class Gallery:
-    """A folder of figures, under OUT at `root`."""
+    """A folder of figures."""
 
-    root: Path
     folder: Path
 
     def __truediv__(self, name: str) -> "Gallery":
-        return Gallery(self.root, self.folder / name)
+        return Gallery(self.folder / name)
 
     def chart(self, name: str, figure: Figure, caption: str) -> Saved:
-        links = self._write(name, figure, ("svg", "pdf", "png"))
-        content = base64.b64encode((self.folder / f"{name}.svg").read_bytes()).decode()
-        return Saved(caption, links, f"data:image/svg+xml;base64,{content}")
+        files = self._write(name, figure, ("svg", "pdf", "png"))
+        content = base64.b64encode(files["SVG"].read_bytes()).decode()
+        return Saved(caption, files, f"data:image/svg+xml;base64,{content}")
 
     def picture(self, name: str, figure: Figure, caption: str) -> Saved:
         """A still of something that the page shows in a viewer."""
         return Saved(caption, self._write(name, figure, ("pdf", "png")), None)
 
-    def _write(self, name: str, figure: Figure, formats: tuple[str, ...]) -> dict[str, str]:
+    def _write(self, name: str, figure: Figure, formats: tuple[str, ...]) -> dict[str, Path]:
         if engine := figure.get_layout_engine():
             # Once for all formats: the layout costs more than the drawing.
             engine.execute(figure)
@@ -91,8 +93,8 @@ class Gallery:
         paths = {suffix: self.folder / f"{name}.{suffix}" for suffix in formats}
         for suffix, path in paths.items():
             with replacing(path) as partial:
-                figure.savefig(partial, metadata=METADATA[suffix])
-        return {suffix.upper(): link(self.root, path) for suffix, path in paths.items()}
+                figure.savefig(partial, **SAVING[suffix])
+        return {suffix.upper(): path for suffix, path in paths.items()}
 
 
 @contextmanager
@@ -105,7 +107,7 @@ def new_gallery(layout: Layout) -> Iterator[Gallery]:
         mpl.rcParams.update(STYLE)
         # The SVG keeps such text whole, and the browser has more fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        yield Gallery(layout.root, folder)
+        yield Gallery(folder)
 
 
 def ramp(colours: Colormap) -> list[list[int]]:

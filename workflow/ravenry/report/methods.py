@@ -109,6 +109,7 @@ def _maps(analyses: list[Metrics], settings: Settings, cite: Citations) -> list[
     return [
         f"{_wavelets(settings)}.",
         *_prediction(analyses, cite),
+        "Intervals are 95% intervals over people.",
         *_whole_brain_test(analyses, cite),
         *_voxelwise(analyses, cite),
     ]
@@ -129,17 +130,19 @@ def _by_target(sentences: dict[str, str]) -> list[str]:
 def _prediction(analyses: list[Metrics], cite: Citations) -> list[str]:
     def learner(metrics: Metrics) -> str:
         if not metrics["classes"]:
-            return (
-                "coefficients were ranked by their correlation with the target, and the best of "
-                "each tissue, with the coarse ones, entered a kernel ridge regression with a "
-                f"Gaussian kernel, after {cite('classification')}."
-            )
+            return "the predictor was a kernel ridge regression with a Gaussian kernel."
         each = ", one for each class against the rest" if len(metrics["classes"]) > 2 else ""
-        return (
-            f"coefficients were ranked by the discrimination measure Q {cite('classification')}, "
-            "and the best of each tissue, with the coarse ones, entered a support vector machine "
-            f"with a Gaussian kernel{each}."
-        )
+        return f"the classifier was a support vector machine with a Gaussian kernel{each}."
+
+    def features(metrics: Metrics) -> str:
+        counts = metrics["validation"]["feature_counts"]
+        choices = ["all coarse coefficients"] if 0 in counts else []
+        if ranked := [f"{count:,}" for count in counts if count]:
+            choices.append(
+                f"the {say.series(ranked, 'or')} coefficients of each tissue that ranked best by "
+                "the discrimination measure Q"
+            )
+        return f"its features were {', or '.join(choices)}, after {cite('classification')}."
 
     def removal(metrics: Metrics) -> str:
         steps = []
@@ -166,7 +169,7 @@ def _prediction(analyses: list[Metrics], cite: Citations) -> list[str]:
 
     return [
         sentence
-        for part in (learner, _validation, removal, chance)
+        for part in (learner, features, _validation, removal, chance)
         for sentence in _by_target({metrics["target"]: part(metrics) for metrics in analyses})
     ]
 
@@ -178,11 +181,9 @@ def _validation(metrics: Metrics) -> str:
         scheme = f"{chosen['folds']}-fold cross-validation"
         if chosen["repeats"] > 1:
             scheme += f", with scores averaged over {chosen['repeats']} repeats"
-    counts = say.series([f"{count:,}" for count in chosen["feature_counts"]], "or")
     return (
-        f"performance was estimated by {scheme}. Each person's scans stayed in one fold. Ranking, "
-        f"and the choice in inner folds of the feature count ({counts} a tissue), regularisation "
-        "and kernel width, used the training folds alone. Intervals are 95% intervals over people."
+        f"performance was estimated by {scheme}, with each person's scans in one fold. Features, "
+        "regularisation and kernel width were chosen in inner folds of the training data alone."
     )
 
 

@@ -46,6 +46,11 @@ def fixed(value: float, decimals: int = 2) -> str:
     return f"{value:z,.{decimals}f}".replace("-", "−") if math.isfinite(value) else ""
 
 
+def coordinate(mm: float) -> str:
+    """Voxel centres of coarse grids lie between whole millimetres."""
+    return fixed(mm, 1).removesuffix(".0")
+
+
 def percent(share: float) -> str:
     """Whole percent, but never 100% for a share that falls short of it."""
     return f"{math.floor(share * 1000) / 10}%" if 0.995 <= share < 1 else f"{share:.0%}"

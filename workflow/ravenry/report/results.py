@@ -1,5 +1,6 @@
 """What the cohort's stages left in OUT, gathered for the summary and the page."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,29 +8,29 @@ from typing import Any
 
 import pandas as pd
 
-from ravenry.cohort.files import read_json
-from ravenry.cohort.jobs import Record, Study, Target
-from ravenry.inference.design import USABLE, usable_scans
+from ravenry.cohort.files import as_text, read_json
+from ravenry.cohort.jobs import USABLE, Record, Study, Target
+from ravenry.inference.design import usable_scans
 from ravenry.learning.files import TargetFiles, predictions_summary
 from ravenry.shape import results as shape
 
 Metrics = dict[str, Any]
-# The apostrophe that `write_table` puts before text that looks like a formula.
-SPREADSHEET_GUARD = r"^'(?=[=@+-])"
-WORDS = ("participant_id", "session_id", "scan", "status", "reason", "region", "tissue", "contrast")
+CLASS_COLUMNS = ("observed", "predicted", "contrast")
+WORDS = ("participant_id", "session_id", "scan", "status", "reason", "region", "tissue")
 
 
-def read_table(path: Path, *words: str) -> pd.DataFrame:
-    """An output table. IDs, and the columns in `words`, stay as they are spelt."""
+def read_table(path: Path, classes: Sequence[str] = ()) -> pd.DataFrame:
+    """An output table. IDs stay as they are spelt, and so do the names of these classes."""
+    class_columns = CLASS_COLUMNS if classes else ()
     table = pd.read_csv(
         path,
         sep="\t",
-        dtype=dict.fromkeys((*WORDS, *words), str),
+        dtype=dict.fromkeys((*WORDS, *class_columns), str),
         keep_default_na=False,
         na_values=["n/a"],
     )
-    for column in table.columns.intersection([*WORDS, *words]):
-        table[column] = table[column].str.replace(SPREADSHEET_GUARD, "", regex=True)
+    for column in table.columns.intersection(list(class_columns)):
+        table[column] = table[column].map({as_text(name): name for name in classes})
     return table
 
 
@@ -49,12 +50,11 @@ class MapResult:
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        words = ("observed", "predicted") if self.metrics["classes"] else ()
-        return read_table(self.files.predictions, *words)
+        return read_table(self.files.predictions, self.metrics["classes"])
 
     @cached_property
     def peaks(self) -> pd.DataFrame:
-        return read_table(self.files.peaks)
+        return read_table(self.files.peaks, self.metrics["classes"])
 
     @cached_property
     def voxelwise_peaks(self) -> pd.DataFrame:
@@ -65,13 +65,17 @@ class MapResult:
 class ShapeTest:
     """One target's analysis of one structure."""
 
-    target: Target
     folder: Path
     metrics: Metrics
+    site: str | None
 
     @property
     def ran(self) -> bool:
         return self.metrics["status"] == "ok"
+
+    @property
+    def adjusted_for(self) -> list[str | None]:
+        return [*self.metrics["covariates"], self.site]
 
 
 @dataclass(frozen=True)
@@ -161,7 +165,7 @@ class Results:
     def _structure(self, index: int, entry: dict[str, Any]) -> Structure:
         folder = self.study.layout.structure(entry["name"])
         tests = {
-            target: ShapeTest(target, path.parent, read_json(path))
+            target: ShapeTest(path.parent, read_json(path), self.study.settings["site"])
             for target in self.study.targets
             if (path := folder / target.folder / shape.METRICS).exists()
         }
@@ -177,5 +181,5 @@ class Results:
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """The table of `predict`."""
-        words = ("predicted",) if self.model and self.model["classes"] else ()
-        return by_scan(read_table(self.study.layout.predictions, *words))
+        classes = self.model["classes"] if self.model else ()
+        return by_scan(read_table(self.study.layout.predictions, classes))

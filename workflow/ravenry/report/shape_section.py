@@ -109,7 +109,7 @@ def _deformation(test: ShapeTest, gallery: Gallery | None) -> Viewer:
         start, end = _group(metrics, start), _group(metrics, end)
         limit = float(np.abs(surface[2]).max()) or 1.0
         scale = Scale(limit, "Outward movement (mm)", f"inwards in {end}", f"outwards in {end}")
-        return Deformed(f"{who}: {start} towards {end}", *surface, scale=scale)  # type: ignore[misc]
+        return Deformed(f"{who}: {start} towards {end}", scale, *surface)
 
     moved = mean + outward[:, None] * vertex_normals(mean, faces)
     start, end = metrics["deformation"]["from"], metrics["deformation"]["to"]

@@ -22,6 +22,7 @@ from ravenry.report import (
 from ravenry.report import phrases as say
 from ravenry.report.brain_maps import anatomy_for_page
 from ravenry.report.figures import Gallery, new_gallery
+from ravenry.report.links import link
 from ravenry.report.results import Results
 
 TITLES = {"run": "Brain morphometry", "shape": "Shape analysis", "predict": "Predictions"}
@@ -39,7 +40,12 @@ def run(study: Study) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.globals.update(counted=counted, rows_at_once=ROWS_AT_ONCE, space=study.layout.space)
+    pages.globals.update(
+        counted=counted,
+        layout=study.layout,
+        link=lambda path: link(study.layout.root, path),
+        rows_at_once=ROWS_AT_ONCE,
+    )
     with replacing(study.layout.report) as partial:
         partial.write_text(pages.get_template("report.html").render(content), encoding="utf-8")
 

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ravenry.cohort.jobs import Study, Target
+from ravenry.cohort.jobs import USABLE, Study, Target
 from ravenry.cohort.wording import counted, listing
-from ravenry.inference.design import USABLE
 from ravenry.report import phrases as say
 from ravenry.report.claims import Claim, about_maps, about_shape, with_reasons
 from ravenry.report.results import Metrics, Results
@@ -49,7 +48,7 @@ def _lead_in(claim: Claim) -> str:
 def answers(results: Results) -> list[Answer]:
     found = [_cohort(results), *(_target(results, target) for target in results.study.targets)]
     if results.model:
-        found.append(_predictions(results.model, results.predictions))
+        found.append(_predictions(results.model, results.predictions, results.study.scans))
     return [answer for answer in found if answer.claims]
 
 
@@ -69,7 +68,7 @@ def _cohort(results: Results) -> Answer:
             "heads. CSF and intracranial volume then differ by preprocessing, not only by anatomy."
         )
         claims.append(Claim("Mixed input", text, caution=True))
-    claims += _shape_fits(results)
+    claims += _shape_fits(results, list(flagged))
     if len(results.study.targets) > 1 and (results.maps or results.structures):
         text = "Each is tested on its own: no p-value is corrected for the number of targets."
         claims.append(Claim("Several targets", text))
@@ -85,18 +84,21 @@ def _reasons(rows: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def _shape_fits(results: Results) -> list[Claim]:
+def _shape_fits(results: Results, flagged: list[str]) -> list[Claim]:
     if not results.structures:
         return []
-    fitted = [f"{structure.name} in {structure.fitted:,}" for structure in results.structures]
-    text = f"Fitted: {listing(fitted)} of {counted(len(results.usable), 'usable scan')}."
+    fitted = [f"{own.name} in {counted(own.fitted, 'scan')}" for own in results.structures]
+    text = f"Fitted: {listing(fitted)}."
     if any(structure.from_atlas for structure in results.structures):
         text += f" {ATLAS_SHAPES}"
     claims = [Claim("Shapes", text)]
     for structure in results.structures:
         fits = structure.fits[structure.fits.index.isin(results.usable)]
         if failed := _reasons(fits[~fits["status"].isin(USABLE)]):
-            claims.append(Claim(f"No {structure.name}", with_reasons(failed), caution=True))
+            claims.append(Claim("Not fitted", f"{structure.name}, {with_reasons(failed)}", True))
+        if doubtful := _reasons(fits[fits["status"] == "flagged"].drop(flagged, errors="ignore")):
+            text = f"{structure.name}, {with_reasons(doubtful)}"
+            claims.append(Claim("Doubtful but kept", text, caution=True))
     return claims
 
 
@@ -124,7 +126,7 @@ def _headline_figures(metrics: Metrics) -> tuple[tuple[str, str], ...]:
     )
 
 
-def _predictions(model: Metrics, table: pd.DataFrame) -> Answer:
+def _predictions(model: Metrics, table: pd.DataFrame, scans: pd.DataFrame) -> Answer:
     done = table[table["predicted"].notna()]
     values = done["predicted"]
     if done.empty:
@@ -145,8 +147,10 @@ def _predictions(model: Metrics, table: pd.DataFrame) -> Answer:
     if not model["beats_chance"]:
         text = "The model was not shown to beat chance, so its predictions may mean nothing."
         claims.append(Claim("Caution", text, caution=True))
-    if doubtful := _reasons(done[done["status"] == "flagged"]):
+    # What quality control said of a scan is already in the cohort's answer.
+    news = table[table["reason"].fillna("") != scans["reason"].fillna("").reindex(table.index)]
+    if doubtful := _reasons(news[news["status"] == "flagged"]):
         claims.append(Claim("Doubtful", with_reasons(doubtful), caution=True))
-    if missing := _reasons(table.drop(index=done.index)):
+    if missing := _reasons(news[news["predicted"].isna()]):
         claims.append(Claim("Not predicted", with_reasons(missing), caution=True))
     return Answer(f"Predictions of {model['target']}", "predictions", claims)

@@ -31,10 +31,10 @@ class Deformed:
     """A surface before and after it is moved, (vertices, 3) in mm, and how far outwards."""
 
     label: str
+    scale: Scale
     before: np.ndarray
     after: np.ndarray
     outward: np.ndarray
-    scale: Scale
 
 
 def mean_for_page(vertices: np.ndarray, faces: np.ndarray) -> dict[str, Any]:

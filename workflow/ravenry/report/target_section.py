@@ -222,8 +222,9 @@ def _difference(result: MapResult, template: Template, gallery: Gallery) -> View
             figure = still(template, _rows(maps, tops))
             file = f"difference_class-{index}" if several else "difference"
             stills.append(gallery.picture(file, figure, f"Figure{versus}"))
+    decimals = say.decimals_for(peaks["value"].abs().max())
     columns = [
-        tables.numbers("Change", peaks["value"], "density"),
+        tables.numbers("Change", peaks["value"], "density", decimals=decimals),
         tables.numbers("Strength", peaks["strength"], "1 is the top peak's", decimals=2),
         *([tables.words("Class", peaks["contrast"])] if several else []),
     ]
@@ -259,6 +260,6 @@ def _peaks(peaks: pd.DataFrame, measures: list[Column]) -> Table:
         Column("Peak", [str(rank + 1) for rank in range(len(peaks))], "button"),
         tables.words("Region", peaks["region"]),
         tables.words("Tissue", map(_tissue_label, peaks["tissue"])),
-        *(tables.numbers(axis, peaks[axis], "mm", decimals=0) for axis in "xyz"),
+        *(Column(axis, [*map(say.coordinate, peaks[axis])], unit="mm") for axis in "xyz"),
     ]
     return Table([*columns, *measures], {"point": _points(peaks), "map": peaks["map"].tolist()})

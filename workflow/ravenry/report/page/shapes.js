@@ -19,7 +19,7 @@ class Scene {
   constructor(canvas, view, radius) {
     this.canvas = canvas;
     this.view = view;
-    this.zoom = (0.47 * Math.min(canvas.width, canvas.height)) / radius;
+    this.zoom = (0.49 * Math.min(canvas.width, canvas.height)) / radius;
     this.image = new ImageData(canvas.width, canvas.height);
     this.depth = new Float32Array(canvas.width * canvas.height).fill(-Infinity);
   }
@@ -95,9 +95,9 @@ class Scene {
         const steps = Math.ceil(Math.hypot(b[0] - a[0], b[1] - a[1]));
         for (let step = 0; step < steps; step++) {
           const t = step / steps;
+          const [x, y] = [Math.round(a[0] + t * (b[0] - a[0])), Math.round(a[1] + t * (b[1] - a[1]))];
           // Lifted a little, or the wire would flicker where the two surfaces meet.
-          this.plot(Math.round(a[0] + t * (b[0] - a[0])), Math.round(a[1] + t * (b[1] - a[1])),
-            a[2] + t * (b[2] - a[2]) + 0.5, red, green, blue);
+          this.plot(x, y, a[2] + t * (b[2] - a[2]) + 1, red, green, blue);
         }
       });
     }

@@ -55,6 +55,9 @@ async function startSliceViewer(element) {
   const canvases = element.querySelectorAll("canvas");
   const sliders = element.querySelectorAll(".slice input");
   const scratch = document.createElement("canvas");
+  // A peak just outside a region is named after it, as in the table.
+  const peakRegions = new Map([...element.querySelectorAll("tr[data-point]")].map((row) =>
+    [String(JSON.parse(row.dataset.point)), row.cells[1].textContent]));
   let point = opening.start;
 
   function paint(map, axis) {
@@ -94,13 +97,14 @@ async function startSliceViewer(element) {
     pen.fillRect(x - 1, 0, 2, y - gap);
     pen.fillRect(x - 1, y + gap, 2, height);
     sliders[axis].value = point[axis];
-    sliders[axis].previousElementSibling.textContent = `${"xyz"[axis]} = ${signed(point[axis], 0)} mm`;
+    sliders[axis].previousElementSibling.textContent = `${"xyz"[axis]} = ${signed(point[axis], 1).replace(".0", "")} mm`;
   }
 
   function describe(map) {
     const { limit, unit, digits } = map.scale;
     const value = (valueAt(map.values, point) / 127) * limit;
-    const parts = [names[valueAt(atlas, point)] ?? "No atlas region here"];
+    const region = peakRegions.get(String(point)) ?? names[valueAt(atlas, point)];
+    const parts = [region ?? "No atlas region here"];
     parts.push(`${unit} ≈ ${signed(value, digits)}`);
     if (correction) {
       const code = valueAt(map.p[correction.selectedIndex], point);

@@ -1,0 +1,114 @@
+"""report.html as a file: what it holds, what it leaves out, and what lies beside it."""
+
+import shutil
+from dataclasses import replace
+from html.parser import HTMLParser
+from urllib.parse import unquote
+from xml.etree import ElementTree
+
+import pytest
+from PIL import Image
+
+from ravenry.cohort.files import write_json, write_table
+from ravenry.learning import predict_stage
+from ravenry.report import quality_section, stage
+from ravenry.report.results import Results
+
+
+class Page(HTMLParser):
+    def __init__(self, study):
+        super().__init__()
+        self.elements, self.text = [], ""
+        self.feed(study.layout.report.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        if self.cdata_elem not in ("script", "style"):
+            self.text += data
+
+    def values(self, attribute):
+        return [own[attribute] for _, own in self.elements if attribute in own]
+
+
+@pytest.mark.parametrize("which", ["reported_run", "reported_shapes"])
+def test_the_page_needs_nothing_else_and_its_links_lead_somewhere(request, which):
+    study = request.getfixturevalue(which)
+    page = Page(study)
+    assert all(source.startswith("data:") for source in page.values("src"))
+    assert "://" not in study.layout.report.read_text(encoding="utf-8")
+    for link in set(page.values("href")) - {"data:,"}:
+        assert link[1:] in page.values("id") or (study.layout.root / unquote(link)).is_file()
+
+
+@pytest.mark.parametrize("which", ["reported_run", "reported_shapes"])
+def test_users_text_stays_text(request, which):
+    study = request.getfixturevalue(which)
+    page = Page(study)
+    assert study.variables["group"].iloc[1] in page.text
+    assert not page.values("onerror") and "i" not in dict(page.elements)
+
+
+def test_figures_are_saved_for_print_with_names_as_text(reported_run):
+    folder = reported_run.layout.figures / "results"
+    assert (folder / "group" / "roc.pdf").read_bytes().startswith(b"%PDF")
+    with Image.open(folder / "group" / "difference.png") as picture:
+        assert picture.info["dpi"] == pytest.approx((300, 300), abs=0.1)
+    words = list(ElementTree.parse(folder / "age" / "predicted.svg").getroot().itertext())
+    assert "Observed <b>age</b> $_$" in words
+
+
+def test_a_difference_map_is_shown_only_when_the_model_beats_chance(reported_run):
+    beats = [own.metrics["beats_chance"] for own in Results(reported_run).maps.values()]
+    assert beats == [True, True, False]
+    assert Page(reported_run).values("class").count("threshold") == 2
+    assert not list((reported_run.layout.figures / "results" / "noise").glob("difference*"))
+
+
+def test_the_worst_scans_come_first_and_are_the_ones_embedded(reported_run, monkeypatch):
+    monkeypatch.setattr(quality_section, "EMBEDDED_BYTES", 1)
+    table = quality_section.build(Results(reported_run)).table
+    assert table.columns[1].cells[:4] == ["sub-00", "sub-05", "sub-09", "sub-07"]
+    none, embedded, linked = table.data["picture"][:3]
+    assert (none, embedded[:15], linked) == (None, "data:image/jpeg", "figures/qc/sub-09.jpg")
+
+
+def test_without_targets_the_page_is_the_same_each_time_and_drops_old_figures(copied):
+    stale = copied.layout.figures / "results" / "group" / "roc.pdf"
+    stale.parent.mkdir(parents=True)
+    stale.touch()
+    stage.run(copied)
+    first = copied.layout.report.read_bytes()
+    stage.run(copied)
+    assert copied.layout.report.read_bytes() == first and not stale.exists()
+    assert "Nothing was compared" in Page(copied).text and "ROC" not in Page(copied).text
+
+
+def test_a_target_that_could_not_be_analysed_is_explained(copied, reported_run):
+    folder = copied.layout.target("group")
+    shutil.rmtree(folder)
+    write_json(folder / "error.json", {"problems": ["The target group has too few people."]})
+    stage.run(replace(copied, targets=reported_run.targets[:1]))
+    assert "too few people" in Page(copied).text
+
+
+def test_a_cohort_with_no_usable_scan_gets_a_page(copied, reported_run):
+    scans = copied.scans.assign(status="failed", reason="out of memory")
+    write_table(copied.layout.scans_table, scans)
+    stage.run(replace(copied, scans=scans, targets=reported_run.targets))
+    text = Page(copied).text
+    assert "0 of 26 scans" in text and text.count("out of memory") >= 26 and "HAMMER" not in text
+
+
+@pytest.mark.parametrize(
+    ("folder", "expected"),
+    [("group", "12 as control"), ("age", "Predicted <b>age"), ("noise", "may mean nothing")],
+)
+def test_predictions_are_told_with_the_models_record(copied, folder, expected):
+    model = str(copied.layout.target(folder) / "model.npz")
+    study = replace(copied, settings=copied.settings | {"command": "predict", "model": model})
+    predict_stage.run(study)
+    stage.run(study)
+    text = Page(study).text
+    assert expected in text and "trained on 25 people" in text
