@@ -21,7 +21,7 @@ from ravenry.inference.exact_series import (
 
 _COUNTABLE_SUMS = 100_000
 _OUTLIER_RATIO = 1e4
-_MAX_OUTLIERS = 2
+_MAX_BRANCHES = 128
 _MAX_OUTLIER_COPIES = 30
 _MAX_OUTLIER_DRAWS = 100
 _NEGLIGIBLE_SHARE = 1e-14
@@ -35,7 +35,8 @@ class _Draws:
     """The sum over both groups of weight times the sum of count draws, against `observed`.
 
     `values` are distinct and ascending. The weights are integers of opposite signs, so that values
-    on a lattice give a statistic on one.
+    on a lattice give a statistic on one. A part of a larger problem may split into `branches`
+    more, and has the share `effort` of its time.
     """
 
     values: np.ndarray
@@ -43,7 +44,8 @@ class _Draws:
     counts: tuple[int, int]
     weights: tuple[int, int]
     observed: float
-    outliers_left: int = _MAX_OUTLIERS
+    branches: int = _MAX_BRANCHES
+    effort: float = 1.0
     slack: float = 0.0
 
     @cached_property
@@ -59,6 +61,12 @@ class _Draws:
     def tolerance(self) -> float:
         return ROUNDING * np.abs(self.scales).sum() * np.abs(self.values).max() + self.slack
 
+    @cached_property
+    def undecided(self) -> bool:
+        """Whether draws can fall on either side of the observed statistic."""
+        least, most = self.extent
+        return most > least and least - self.tolerance <= self.observed <= most + self.tolerance
+
 
 def bootstrap_tails(x: np.ndarray, y: np.ndarray) -> Tails:
     common = math.gcd(x.size, y.size)
@@ -69,9 +77,9 @@ def bootstrap_tails(x: np.ndarray, y: np.ndarray) -> Tails:
 
 
 def _tails(draws: _Draws) -> Tails:
-    (least, most), observed, tolerance = draws.extent, draws.observed, draws.tolerance
-    if most == least or not least - tolerance <= observed <= most + tolerance:
-        return Tails.certain(most - observed, tolerance)
+    observed = draws.observed
+    if not draws.undecided:
+        return Tails.certain(draws.extent[1] - observed, draws.tolerance)
     if observed < draws.scales.sum() * np.average(draws.values, weights=draws.copies):
         opposite = -draws.weights[0], -draws.weights[1]
         return _upper_tails(replace(draws, weights=opposite, observed=-observed)).mirrored()
@@ -82,8 +90,8 @@ def _upper_tails(draws: _Draws) -> Tails:
     values, count = draws.values, max(draws.counts)
     extreme = outlier(values, _OUTLIER_RATIO)
     rare = draws.copies[values == extreme].sum() <= _MAX_OUTLIER_COPIES
-    if extreme is not None and rare and draws.outliers_left:
-        return _given_outlier(draws, extreme)
+    if extreme is not None and rare and (tails := _given_outlier(draws, extreme)):
+        return tails
     if count < 40 and math.comb(values.size + count - 1, count) <= _COUNTABLE_SUMS:
         return _enumerated(draws)
 
@@ -98,8 +106,8 @@ def _upper_tails(draws: _Draws) -> Tails:
     return tails.untied() if step and observed - exact > draws.tolerance / step else tails
 
 
-def _given_outlier(draws: _Draws, extreme: float) -> Tails:
-    """Split by how often each group draws an outlier, as the series could not resolve the rest."""
+def _given_outlier(draws: _Draws, extreme: float) -> Tails | None:
+    """Split by how often each group draws an outlier, if that leaves few enough open cases."""
     from scipy.stats import binom
 
     ordinary = draws.values != extreme
@@ -115,11 +123,19 @@ def _given_outlier(draws: _Draws, extreme: float) -> Tails:
             (draws.counts[0] - first, draws.counts[1] - second),
             draws.weights,
             draws.observed - drawn,
-            draws.outliers_left - 1,
-            draws.slack + ROUNDING * abs(drawn),
+            slack=draws.slack + ROUNDING * abs(drawn),
         )
-        parts.append((shares[first, second], _tails(given)))
-    return Tails.mixture(parts)
+        parts.append((shares[first, second], given))
+    open_shares = [share for share, given in parts if given.undecided]
+    # Each split costs time, even one that leaves a single case open.
+    branches = draws.branches // max(len(open_shares), 4)
+    if not branches:
+        return None
+    effort = draws.effort / (sum(open_shares) or 1)
+    return Tails.mixture(
+        (share, _tails(replace(given, branches=branches, effort=effort * share)))
+        for share, given in parts
+    )
 
 
 def _enumerated(draws: _Draws) -> Tails:
@@ -183,7 +199,7 @@ def _tilt(draws: _Draws, lattice: bool) -> Tilted:
     least, most = draws.extent
     # On a lattice, unequal groups have large terms far beyond the first ones.
     first_try = max(_LATTICE_OPERATIONS / steps.size, FIRST_TERMS) if lattice else FIRST_TERMS
-    last_try = max(_MAX_OPERATIONS / steps.size, 2 * FIRST_TERMS)
+    last_try = max(draws.effort * min(_MAX_OPERATIONS / steps.size, _MAX_TERMS), 2 * FIRST_TERMS)
     return Tilted(
         theta,
         bound,
@@ -191,5 +207,5 @@ def _tilt(draws: _Draws, lattice: bool) -> Tilted:
         above=min(stray, most - draws.observed),
         lattice=lattice,
         spectrum=spectrum,
-        term_counts=(int(min(first_try, _MAX_TERMS)), int(min(last_try, _MAX_TERMS))),
+        term_counts=(int(min(first_try, _MAX_TERMS)), int(last_try)),
     )

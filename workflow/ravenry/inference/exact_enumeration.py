@@ -56,7 +56,7 @@ def _list_choices(
     budget: float,
     tolerance: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Every choice among these items: joiners less leavers, cost, and ways; sorted by the first two.
+    """Every choice among these items: joiners less leavers, cost and ways, in that sort order.
 
     The arrays are empty if there are too many.
     """

@@ -1,4 +1,4 @@
-"""The permutation distribution of one group's sum, which orders splits as the mean difference does."""
+"""The permutation distribution of one group's sum, which ranks splits as the statistic does."""
 
 import math
 from dataclasses import dataclass, replace
@@ -25,9 +25,9 @@ _COUNTABLE_LOG = 29.0
 # Counts of more items than this can overflow a float.
 _COUNTABLE_ITEMS = 1000
 _OUTLIER_RATIO = 300.0
-_MAX_BRANCHES = 4096
+_MAX_BRANCHES = 32
 _MAX_TERMS = 1 << 18
-_MAX_OPERATIONS = 2e10
+_MAX_OPERATIONS = 5e9
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class _Subsets:
     """Sums of `size` of the descending `values`, against the sum of `observed`.
 
     That sum is kept as its terms so that an outlier cancels without rounding. `slack` is the
-    rounding error of terms that will not cancel.
+    rounding error of terms that will not cancel. A part of a larger problem may split into
+    `branches` more, and has that share of its time.
     """
 
     values: np.ndarray
@@ -53,6 +54,13 @@ class _Subsets:
     def tolerance(self) -> float:
         return ROUNDING * float(np.abs(self.values).sum()) + self.slack
 
+    @cached_property
+    def undecided(self) -> bool:
+        """Whether subsets can fall on either side of the observed sum."""
+        span = (self.values[: self.size] - self.values[self.values.size - self.size :]).sum()
+        margin = self.tolerance + ROUNDING * span
+        return bool(span > 0 and -margin <= self.budget <= span + margin)
+
 
 def permutation_tails(x: np.ndarray, y: np.ndarray) -> Tails:
     return _tails(_Subsets(np.sort(np.concatenate([x, y]))[::-1], x.size, x))
@@ -60,7 +68,7 @@ def permutation_tails(x: np.ndarray, y: np.ndarray) -> Tails:
 
 def _tails(subsets: _Subsets) -> Tails:
     values, size = subsets.values, subsets.size
-    if size in (0, values.size) or values[0] == values[-1]:
+    if not subsets.undecided:
         return Tails.certain(subsets.budget, subsets.tolerance)
     # The tail beyond the mean is the one that can be tiny; the other is what it leaves.
     if subsets.budget > (values[:size] - values.mean()).sum():
@@ -91,9 +99,11 @@ def _upper_tails(subsets: _Subsets) -> Tails:
             splits = math.comb(values.size, size)
             return Tails.from_upper(round(counts[0]) / splits, round(counts[1]) / splits)
     extreme = outlier(values, _OUTLIER_RATIO)
-    if extreme is not None and np.count_nonzero(values == extreme) < subsets.branches:
-        return _given_outlier(subsets, extreme)
-    tails = series_tails(tilted)
+    if extreme is not None and (tails := _given_outlier(subsets, extreme)):
+        return tails
+    first, last = tilted.term_counts
+    last = max(last * subsets.branches // _MAX_BRANCHES, 2 * first)
+    tails = series_tails(replace(tilted, term_counts=(first, last)))
     return tails.untied() if step and budget - shortfall * step > subsets.tolerance else tails
 
 
@@ -111,10 +121,12 @@ def _without_forced(subsets: _Subsets, always: int, never: int) -> Tails:
     return Tails.from_upper(share * tails.equal, share * tails.greater, tails.method)
 
 
-def _given_outlier(subsets: _Subsets, extreme: float) -> Tails:
-    """Split by how many copies of an outlier are taken, as the series could not resolve the rest."""
+def _given_outlier(subsets: _Subsets, extreme: float) -> Tails | None:
+    """Split by how many copies of an outlier are taken, if that leaves few enough open cases."""
     rest, size = subsets.values[subsets.values != extreme], subsets.size
     copies = subsets.values.size - rest.size
+    if copies > _COUNTABLE_ITEMS:
+        return None
     seen = np.count_nonzero(subsets.observed == extreme)
     splits = math.comb(subsets.values.size, size)
     parts = []
@@ -124,11 +136,13 @@ def _given_outlier(subsets: _Subsets, extreme: float) -> Tails:
             size - taken,
             np.concatenate([subsets.observed, np.full(taken, -extreme)]),
             subsets.slack + ROUNDING * abs(extreme * (taken - seen)),
-            subsets.branches // (copies + 1),
         )
         share = math.comb(copies, taken) * math.comb(rest.size, size - taken) / splits
-        parts.append((share, _tails(given)))
-    return Tails.mixture(parts)
+        parts.append((share, given))
+    branches = subsets.branches // max(sum(given.undecided for _, given in parts), 1)
+    if not branches:
+        return None
+    return Tails.mixture((share, _tails(replace(g, branches=branches))) for share, g in parts)
 
 
 def _few_patterns(values: np.ndarray) -> bool:
@@ -162,10 +176,10 @@ def _tilt(values: np.ndarray, size: int, shortfall: float, lattice: bool) -> tup
         psi = np.zeros(count, np.complex128)
         done = 0
         while done < min(count, FIRST_TERMS):
-            block = np.arange(done, min(max(2 * done, 48), count))
+            block = np.arange(done, min(max(done * 5 // 4, 40), count))
             psi[block] = terms(omega * block)
             done = block[-1] + 1
-            if np.abs(psi[done * 3 // 4 : done]).max() < 1e-12 * psi[0].real:
+            if np.abs(psi[done * 7 // 8 : done]).max() < 1e-12 * psi[0].real:
                 break
         # Later terms are large only where the values' phases line up again, which is cheap to see.
         aligned = np.abs(characteristic(omega * values, variance, count)[done:])
@@ -183,7 +197,7 @@ def _tilt(values: np.ndarray, size: int, shortfall: float, lattice: bool) -> tup
         above=min(stray, shortfall),
         lattice=lattice,
         spectrum=spectrum,
-        term_counts=(FIRST_TERMS, int(np.clip(affordable, 2 * FIRST_TERMS, _MAX_TERMS))),
+        term_counts=(FIRST_TERMS, min(affordable, _MAX_TERMS)),
     )
     return tilted, log_count
 

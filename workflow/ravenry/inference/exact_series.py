@@ -70,7 +70,7 @@ class Tilted:
     above: float
     lattice: bool
     spectrum: Callable[[float, int], np.ndarray]
-    term_counts: tuple[int, ...]
+    term_counts: tuple[int, int]
 
 
 def series_tails(tilted: Tilted) -> Tails:

@@ -2,7 +2,7 @@
 
 Each shape is turned in space and its sphere is turned under it until it is closest to the mean.
 The search starts from all over the rotations, so flips are settled by the whole shape and not by
-its degree-1 ellipsoid. No group label is used.
+its degree-1 ellipsoid. `sliding` then refines the correspondence. No group label is used.
 """
 
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ravenry.shape import harmonics, mesh
+from ravenry.shape.procrustes import best_rotation
+from ravenry.shape.sliding import slid
 from ravenry.shape.spharm import surface, surface_faces
 
 DEGREE = 5
@@ -52,8 +54,9 @@ def align(coefficients: np.ndarray, normalise_volume: bool = True) -> Alignment:
     centred = np.array(coefficients, np.float64)
     centred[:, 0] = 0
     volumes = np.array([mesh.cone_volumes(surface(c), surface_faces()).sum() for c in centred])
-    scaled = centred * np.cbrt(volumes.mean() / volumes)[:, None, None]
-    shapes = harmonics.truncated(scaled, DEGREE)
+    scales = np.cbrt(volumes.mean() / volumes)[:, None, None]
+    scaled = centred * scales
+    shapes = harmonics.at_degree(scaled, DEGREE)
     mean = shapes[_most_typical(shapes)]
     for attempt in range(_ROUNDS):
         if attempt < _SEARCHES:
@@ -63,8 +66,8 @@ def align(coefficients: np.ndarray, normalise_volume: bool = True) -> Alignment:
         usual_pose = Rotation.from_matrix(poses).mean().as_matrix()
         mean = posed.mean(0) @ usual_pose.T
     posed, poses = _posed(shapes, turns, mean)
-    whole = harmonics.reparameterised(scaled if normalise_volume else centred, turns) @ poses
-    return Alignment(whole, _mirrored(shapes, posed, mean))
+    whole = slid(harmonics.reparameterised(scaled, turns) @ poses)
+    return Alignment(whole if normalise_volume else whole / scales, _mirrored(shapes, posed, mean))
 
 
 def _most_typical(shapes: np.ndarray) -> int:
@@ -82,16 +85,9 @@ def _mirrored(shapes: np.ndarray, posed: np.ndarray, mean: np.ndarray) -> np.nda
     return rms_distance(images, mean) ** 2 < _MIRROR_IMAGE * rms_distance(posed, mean) ** 2 - 1e-6
 
 
-def _procrustes(products: np.ndarray) -> np.ndarray:
-    """The rotations Q, never reflections, that bring A @ Q closest to B, given AᵀB."""
-    left, _, right = np.linalg.svd(products)
-    left[..., -1] *= np.linalg.det(left @ right)[..., None]
-    return left @ right
-
-
 def _posed(shapes: np.ndarray, turns: Rotation, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     turned = harmonics.reparameterised(shapes, turns)
-    poses = _procrustes(turned.mT @ mean)
+    poses = best_rotation(turned.mT @ mean)
     return turned @ poses, poses
 
 
@@ -111,7 +107,7 @@ def _search(shapes: np.ndarray, mean: np.ndarray) -> Rotation:
     products = np.einsum(
         "nki,skj->nsij", shapes, harmonics.reparameterised(mean, _starts().inv()), optimize=True
     )
-    poses = _procrustes(products)
+    poses = best_rotation(products)
     agreement = (products * poses).sum((-2, -1))
     candidates, costs = [], []
     for _ in range(_CANDIDATES):

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ravenry.cohort.files import read_json, write_json, write_table
-from ravenry.cohort.jobs import Record, Study
-from ravenry.inference.design import USABLE, usable_scans
+from ravenry.cohort.jobs import USABLE, Record, Study
+from ravenry.inference.design import usable_scans
 from ravenry.shape import results
 from ravenry.shape.alignment import Alignment, align
 from ravenry.shape.formats import write_arrays, write_coef, write_ply
@@ -102,7 +102,7 @@ def _fit_of(study: Study, scan: str, structure: str, records: dict[str, Record])
         return records[scan]["structures"].get(structure, absent)
     status, reason = study.scans.loc[scan, ["status", "reason"]]
     if status in USABLE:
-        reason = "the job that fits its shapes failed"
+        reason = read_json(study.layout.scan(scan).record("fit"))["reason"]
     return {"status": "excluded", "reason": reason if isinstance(reason, str) else status}
 
 

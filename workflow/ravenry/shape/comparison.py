@@ -31,7 +31,7 @@ class GroupDeformation:
 
 def descriptors(coefficients: np.ndarray, degree: int) -> np.ndarray:
     """(n, 3·(degree + 1)²), scaled so that distances are root-mean-square millimetres."""
-    low = harmonics.truncated(coefficients, degree).reshape(len(coefficients), -1)
+    low = harmonics.at_degree(coefficients, degree).reshape(len(coefficients), -1)
     return (low - low.mean(0)) / np.sqrt(4 * np.pi)
 
 
@@ -59,9 +59,8 @@ def discriminative_deformation(
     discriminant = Discriminant.fit(points, positive, sigma, mu)
     signs = np.where(positive, -1.0, 1.0)
     moves = discriminant.deformed(points, signs * discriminant.gap) - points
-    movements = np.zeros_like(coefficients)
-    harmonics.truncated(movements, degree)[:] = moves.reshape(len(moves), -1, 3) * np.sqrt(
-        4 * np.pi
+    movements = harmonics.at_degree(
+        moves.reshape(len(moves), -1, 3) * np.sqrt(4 * np.pi), harmonics.degree_of(coefficients)
     )
     signed = normal_movement(coefficients.mean(0), (signs[:, None, None] * movements).mean(0))
     return GroupDeformation(

@@ -11,10 +11,10 @@ import numpy as np
 
 from ravenry.imaging.compiled import kernel
 
-AREA_WEIGHT = 10.0
+AREA_WEIGHT = 4.0
 _HISTORY = 5
 _LONGEST_MOVE = 0.3
-_CONVERGED = 1e-7
+_CONVERGED = 1e-9
 # Lengthens all sides a little, so that a flat triangle of the mesh still has angles.
 _ROUNDING = 0.02
 
@@ -34,7 +34,7 @@ def relax(points: np.ndarray, vertices: np.ndarray, faces: np.ndarray, iteration
         faces.astype(np.uint32),
         np.column_stack([cotangents, areas]),
         iterations,
-        np.zeros((6, size)),
+        np.zeros((5, size)),
         np.zeros((2, _HISTORY, size)),
     )
 
@@ -145,7 +145,7 @@ def _minimise(
             h = age % _HISTORY
             _add(descent, share[h] - _dot(changes[h], descent) / curvature[h], moves[h])
         slope = _dot(descent, gradient)
-        if not -slope > _CONVERGED * energy * 1e-2:
+        if not -slope > _CONVERGED * energy:
             return
         step = 1.0
         for i in range(points.size):

@@ -82,10 +82,10 @@ def _fit(job: ScanJob, name: str, image: Volume, labels: list[int] | None) -> Re
 def _mask(data: np.ndarray, labels: list[int] | None) -> np.ndarray:
     if labels is None:
         return data != 0
-    parts = {label: data == label for label in labels}
-    if missing := [str(label) for label, part in parts.items() if not part.any()]:
+    mask = np.isin(data, labels) if len(labels) > 1 else data == labels[0]
+    if missing := [str(label) for label in np.setdiff1d(labels, data[mask])]:
         # A structure without one of its parts would look like a real change of shape.
         raise UnusableScan(
             f"label {', '.join(missing)} is missing" if data.any() else "the mask is empty"
         )
-    return np.logical_or.reduce(list(parts.values()))
+    return mask

@@ -61,7 +61,7 @@ def _grow(state: np.ndarray, waiting: np.ndarray, levels: np.ndarray, offsets: n
         first[top], behind[voxel] = behind[voxel], not_listed
         inside = 0
         for bit in range(27):
-            inside |= np.int64(state[voxel + offsets[bit]]) << bit
+            inside |= state[voxel + offsets[bit]] << bit
         if not _is_simple(inside & _AROUND):
             continue
         state[voxel], waiting[voxel] = not state[voxel], False

@@ -16,8 +16,12 @@ def degree_of(coefficients: np.ndarray) -> int:
     return math.isqrt(coefficients.shape[-2]) - 1
 
 
-def truncated(coefficients: np.ndarray, degree: int) -> np.ndarray:
-    return coefficients[..., : (degree + 1) ** 2, :]
+def at_degree(coefficients: np.ndarray, degree: int) -> np.ndarray:
+    """A copy, cut off or padded with zeros."""
+    resized = np.zeros((*coefficients.shape[:-2], (degree + 1) ** 2, 3))
+    shared = min(resized.shape[-2], coefficients.shape[-2])
+    resized[..., :shared, :] = coefficients[..., :shared, :]
+    return resized
 
 
 @cache
@@ -37,6 +41,19 @@ def basis(points: np.ndarray, degree: int) -> np.ndarray:
     angles = np.arange(degree + 1)[:, None] * np.arctan2(y, x)
     waves = np.stack([np.cos(angles), np.sin(angles)])[is_sine.astype(int), orders]
     return (legendre[degrees, orders] * waves).T * np.where(orders > 0, math.sqrt(2), 1)
+
+
+def gradients(points: np.ndarray, degree: int) -> np.ndarray:
+    """(2, N, (degree + 1)²): every harmonic's slope to the south and to the east, off the poles."""
+    degrees, orders, is_sine = indices(degree)
+    x, y, z = points.T
+    heights, ring = np.unique(z, return_inverse=True)
+    legendre = sph_legendre_p_all(degree, degree, np.arccos(heights), diff_n=1)[:, degrees, orders]
+    value, slope = (legendre.mT * np.where(orders > 0, math.sqrt(2), 1))[:, ring]
+    phase = np.arctan2(y, x)[:, None] * orders - is_sine * np.pi / 2
+    return np.stack(
+        [slope * np.cos(phase), -orders * value * np.sin(phase) / np.hypot(x, y)[:, None]]
+    )
 
 
 @cache

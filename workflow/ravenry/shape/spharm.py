@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from nibabel.affines import from_matvec
+from nibabel.orientations import apply_orientation, inv_ornt_aff
 from scipy.spatial.transform import Rotation
 
 from ravenry.cohort.errors import UnusableScan
@@ -15,7 +17,7 @@ from ravenry.shape.spherical_map import area_distortion, map_to_sphere
 from ravenry.shape.surface import boundary
 
 MIN_VOXELS = 8
-MAX_BOX_VOXELS = 20_000_000
+MAX_MASK_BOX = 400**3
 _MAPPED_VERTICES = 2000
 _VERTICES_A_HARMONIC = 6
 _SMOOTHING_ROUNDS = 10
@@ -40,8 +42,9 @@ def fit_mask(mask: np.ndarray, affine: np.ndarray, degree: int = 15) -> Fit:
 
     Raises UnusableScan, with the reason, for a mask that cannot be one solid.
     """
-    mask, affine = _cropped(np.asarray(mask, bool), affine)
+    mask, affine = _in_own_order(*_cropped(np.asarray(mask, bool), np.asarray(affine, float)))
     repair = topology.repair(mask, np.linalg.norm(affine[:3, :3], axis=0))
+    affine = affine @ from_matvec(np.eye(3), repair.corner)
     outline = vertices, faces = boundary(repair.solid, affine)
     # Areas come from a smoothed surface: those of the voxels' steps depend on the head's pose.
     smooth = mesh.smoothed(vertices, faces, _SMOOTHING_ROUNDS)
@@ -49,13 +52,16 @@ def fit_mask(mask: np.ndarray, affine: np.ndarray, degree: int = 15) -> Fit:
         level = coarsen(smooth, faces)
         vertices, smooth, faces = vertices[level.kept], smooth[level.kept], level.faces
     points = map_to_sphere(smooth, faces)
+    flipped = int(np.sum(~(mesh.cone_volumes(points, faces) > 0)))
+    if flipped:
+        raise UnusableScan(f"the surface could not be mapped to a sphere: {flipped} triangles flip")
     rings = max(48, 2 * degree + 2)
     samples = _sample(points, faces, vertices, harmonics.quadrature(rings)[0])
     coefficients = _on_own_axes(harmonics.projection(rings, degree) @ samples)
     return Fit(
         coefficients,
         mean_distance_mm=_mean_distance(outline, (surface(coefficients), surface_faces())),
-        flipped_triangles=int(np.sum(mesh.cone_volumes(points, faces) <= 0)),
+        flipped_triangles=flipped,
         repaired_voxels=repair.changed,
         volume_mm3=float(np.count_nonzero(repair.solid) * abs(np.linalg.det(affine[:3, :3]))),
         area_distortion=area_distortion(points, smooth, faces),
@@ -82,15 +88,21 @@ def _cropped(mask: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarr
         raise UnusableScan("the mask is empty")
     if count < MIN_VOXELS:
         raise UnusableScan(f"a shape needs {MIN_VOXELS} voxels, and the mask has {count}")
-    box = topology.bounds(mask)
-    if mask[box].size > MAX_BOX_VOXELS:
-        raise UnusableScan(
-            f"the mask spreads over a box of {mask[box].size:,} voxels, "
-            f"and the limit is {MAX_BOX_VOXELS:,}"
-        )
-    moved = np.array(affine, np.float64)
-    moved[:3, 3] += moved[:3, :3] @ [side.start - topology.MARGIN for side in box]
-    return np.pad(np.ascontiguousarray(mask[box]), topology.MARGIN), moved
+    box = topology.bounds(mask, MAX_MASK_BOX)
+    return mask[box], affine @ from_matvec(np.eye(3), [side.start for side in box])
+
+
+def _in_own_order(mask: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Order and flip the array's axes by the mask's moments, so the file's order has no effect."""
+    moments = []
+    for others in ((1, 2), (0, 2), (0, 1)):
+        profile = mask.sum(others)
+        offsets = np.arange(profile.size) - np.average(np.arange(profile.size), weights=profile)
+        moments.append((profile @ offsets**2, profile @ offsets**3))
+    spread, skew = np.transpose(moments)
+    orientation = np.column_stack([np.argsort(np.argsort(spread)), np.where(skew < 0, -1, 1)])
+    turned = np.ascontiguousarray(apply_orientation(mask, orientation))
+    return turned, affine @ inv_ornt_aff(orientation, mask.shape)
 
 
 def _sample(
@@ -124,14 +136,14 @@ def _locate(
 
 
 def _on_own_axes(coefficients: np.ndarray) -> np.ndarray:
-    """Turn the sphere so that its poles are the ends of the degree-1 ellipsoid, as SPHARM-PDM does."""
+    """Turn the sphere until its poles are the ends of the degree-1 ellipsoid, as in SPHARM-PDM."""
     cosine, sine, zonal = coefficients[[2, 3, 1]]
     axes = np.linalg.svd(np.stack([-cosine, -sine, zonal]))[0][:, ::-1]
     return harmonics.reparameterised(coefficients, Rotation.from_matrix(axes * np.linalg.det(axes)))
 
 
 def _mean_distance(*meshes: tuple[np.ndarray, np.ndarray]) -> float:
-    """The mean of both one-way mean distances, each from one mesh's vertices to the other's faces."""
+    """The mean of both one-way means, each from one mesh's vertices to the other's faces."""
     one_way = []
     for (points, _), other in (meshes, meshes[::-1]):
         stride = math.ceil(len(points) / _MEASURED_POINTS)

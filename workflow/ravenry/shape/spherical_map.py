@@ -14,7 +14,7 @@ from ravenry.shape.mesh import cone_volumes, face_areas
 
 _TETRAHEDRON = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / 3**0.5
 _ROUND_ITERATIONS = 20
-_FINAL_ITERATIONS = 300
+_FINAL_ITERATIONS = 800
 
 
 def map_to_sphere(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
@@ -36,7 +36,7 @@ def _put_back(coarse: np.ndarray, faces: np.ndarray, level: Level) -> np.ndarray
     """Move each vertex out from its parent, into the wedge where its two new faces open."""
     points = coarse[level.parent]
     corner = np.argwhere(~level.kept[faces])
-    own, after, before = faces[corner[:, :1], (corner[:, 1:] + [0, 1, 2]) % 3].T
+    own, after, before = faces[corner[:, :1], (corner[:, 1:] + np.arange(3)) % 3].T
     owner = np.unique(own, return_inverse=True)[1]
     # A face stays the right way up while its new vertex has a positive product with this.
     inward = np.cross(points[after], points[before])

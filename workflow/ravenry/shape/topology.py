@@ -5,7 +5,7 @@ is how `surface.boundary` draws the surface, so a contact at an edge or a corner
 """
 
 import itertools
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,56 +15,66 @@ from ravenry.cohort.errors import UnusableScan
 from ravenry.shape.growth import grow
 
 MAX_REPAIR = 0.05
-MARGIN = 2
+MAX_SOLID_BOX = 200**3
+_MARGIN = 2
 _FACES_AND_EDGES = ndimage.generate_binary_structure(3, 2)
 _ALL_NEIGHBOURS = np.ones((3, 3, 3), bool)
 # Voxels visited while choosing between cuts and plugs; it bounds the time on any mask.
-_MAX_WORK = 6e7
+_MAX_WORK = 4e7
 
 
 @dataclass(frozen=True)
 class Repair:
-    """`solid` is on the mask's grid, and differs from the mask in `changed` voxels."""
+    """`solid` is cut out of the mask's grid, from the voxel `corner` on, with an empty margin."""
 
     solid: np.ndarray
+    corner: np.ndarray
     changed: int
 
 
 def repair(mask: np.ndarray, spacing: np.ndarray) -> Repair:
     """Drop loose pieces, join those that hang by a corner, fill cavities, and undo handles.
 
-    `mask` has an empty margin of `MARGIN` voxels. Raises UnusableScan if over `MAX_REPAIR` of its
-    volume would change.
+    Raises UnusableScan if over `MAX_REPAIR` of the mask's volume would change.
     """
-    volume = np.count_nonzero(mask)
-    # In a very coarse mask, a single voxel can be over the limit.
-    allowed = max(MAX_REPAIR * volume, 1)
+    volume = int(np.count_nonzero(mask))
 
-    def changes(solid: np.ndarray, step: str) -> int:
-        changed = int(np.count_nonzero(solid != mask))
-        if changed > allowed:
+    def check(changed: int, step: str) -> int:
+        if changed > MAX_REPAIR * volume:
             raise UnusableScan(
-                f"{step} would change {changed / volume:.1%} of the mask ({changed:,} voxels); "
-                f"at most {MAX_REPAIR:.0%} is repaired"
+                f"{step} would change {changed / volume:.1%} of the mask ({changed:,} of "
+                f"{volume:,} voxels); at most {MAX_REPAIR:.0%} is repaired"
             )
         return changed
 
-    solid = _largest(mask, _ALL_NEIGHBOURS)
-    changes(solid, "the mask is in separate pieces, and keeping the largest")
+    largest = _largest(mask, _ALL_NEIGHBOURS)
+    dropped = volume - int(np.count_nonzero(largest))
+    check(dropped, "the mask is in separate pieces, and keeping only the largest")
+    box = bounds(largest, MAX_SOLID_BOX)
+    given, solid = (np.pad(voxels[box], _MARGIN) for voxels in (mask, largest))
+
+    def changes(solid: np.ndarray) -> int:
+        return int(volume - np.count_nonzero(given) + np.count_nonzero(solid != given))
+
     solid = _largest(_joined(solid))
-    changes(solid, "parts of the mask touch only at corners, and joining them")
+    check(changes(solid), "parts of the mask touch only at corners, and joining them")
     solid = _filled(solid)
-    changes(solid, "the mask is hollow, and filling it")
+    check(changes(solid), "the mask is hollow, and filling it")
     if euler_number(solid) != 1:
-        box = tuple(slice(s.start - MARGIN, s.stop + MARGIN) for s in bounds(solid))
-        solid[box] = _without_handles(solid[box], spacing)
-    return Repair(solid, changes(solid, "the mask has holes through it, and mending them"))
+        solid = _without_handles(solid, spacing)
+    changed = check(changes(solid), "the mask has holes through it, and mending them")
+    return Repair(solid, np.array([side.start - _MARGIN for side in box]), changed)
 
 
-def bounds(mask: np.ndarray) -> tuple[slice, ...]:
-    """The box around a mask that is not empty."""
+def bounds(mask: np.ndarray, limit: float = np.inf) -> tuple[slice, ...]:
+    """The box around a mask that is not empty. Raises UnusableScan if it is over `limit`."""
     used = [np.flatnonzero(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
-    return tuple(slice(int(axis[0]), int(axis[-1]) + 1) for axis in used)
+    box = tuple(slice(int(axis[0]), int(axis[-1]) + 1) for axis in used)
+    if mask[box].size > limit:
+        raise UnusableScan(
+            f"the mask spreads over a box of {mask[box].size:,} voxels, and the limit is {limit:,}"
+        )
+    return box
 
 
 def euler_number(solid: np.ndarray) -> int:
@@ -79,7 +89,7 @@ def euler_number(solid: np.ndarray) -> int:
         solid[tuple(slice(1, None) if side else slice(-1) for side in corner)]
         for corner in itertools.product((0, 1), repeat=3)
     ]
-    six = np.nonzero(sum(corner.view(np.uint8) for corner in corners) == 6)
+    six = np.nonzero(np.sum(corners, axis=0, dtype=np.uint8) == 6)
     return int(number + sum(np.sum(~corners[i][six] & ~corners[7 - i][six]) for i in range(4)))
 
 
@@ -94,43 +104,44 @@ def _filled(solid: np.ndarray) -> np.ndarray:
 
 
 def _joined(mask: np.ndarray) -> np.ndarray:
-    """Bridge each piece that touches the largest at an edge or corner, unless it is smaller than its bridge."""
+    """Bridge the pieces that hang by an edge or a corner, where that is less than dropping them."""
     pieces, count = ndimage.label(mask)
     if count == 1:
         return mask
-    sizes = np.bincount(pieces[mask])
-    loose = np.argwhere(mask & (pieces != sizes.argmax()))
-    contacts: dict[int, list[tuple[int, list[tuple]]]] = {}
-    offsets = np.argwhere(_ALL_NEIGHBOURS) - 1
-    for offset in sorted(offsets, key=np.count_nonzero):
-        own, other = pieces[tuple(loose.T)], pieces[tuple((loose + offset).T)]
-        touching = np.flatnonzero((other > 0) & (other != own))
-        _, firsts = np.unique(
-            own[touching].astype(np.int64) * (count + 1) + other[touching], return_index=True
-        )
-        steps = np.cumsum(np.diag(offset)[offset != 0], axis=0)[:-1]
-        for i in touching[firsts]:
-            bridge = [tuple(voxel) for voxel in loose[i] + steps]
-            contacts.setdefault(other[i], []).append((own[i], bridge))
-    # A tree of contacts, from the largest piece outwards; a branch is kept if it is worth its bridge.
-    root = sizes.argmax()
-    order, link = [root], {root: (root, [])}  # type: list, dict
+    worth = np.bincount(pieces[mask])
+    root = int(worth.argmax())
+    contacts = _contacts(pieces, root)
+    order, links = [root], {}
     for piece in order:
-        for neighbour, bridge in contacts.get(piece, []):
-            if neighbour not in link:
-                link[neighbour] = piece, bridge
+        for neighbour, bridge in contacts[piece].items():
+            if neighbour != root and neighbour not in links:
+                links[neighbour] = piece, bridge
                 order.append(neighbour)
-    joined, worth = mask.copy(), sizes.copy()
-    for piece in reversed(order[1:]):
-        parent, bridge = link[piece]
+    # A piece is worth its own voxels and those of the pieces that hang from it, less the bridges.
+    for piece, (parent, bridge) in reversed(links.items()):
         worth[piece] -= len(bridge)
         worth[parent] += max(worth[piece], 0)
-    for piece in order[1:]:
-        parent, bridge = link[piece]
-        worth[piece] = worth[piece] if worth[parent] > 0 else 0
-        for voxel in bridge if worth[piece] > 0 else []:
-            joined[voxel] = True
+    joined, kept = mask.copy(), {root}
+    for piece, (parent, bridge) in links.items():
+        if parent in kept and worth[piece] > 0:
+            kept.add(piece)
+            joined[tuple(bridge.T)] = True
     return joined
+
+
+def _contacts(pieces: np.ndarray, root: int) -> dict[int, dict[int, np.ndarray]]:
+    """For each piece, the others but the root that touch it, with the shortest bridge's voxels."""
+    loose = np.argwhere((pieces > 0) & (pieces != root))
+    own = pieces[tuple(loose.T)]
+    contacts: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
+    for offset in sorted(np.argwhere(_ALL_NEIGHBOURS) - 1, key=np.count_nonzero):
+        other = pieces[tuple((loose + offset).T)]
+        touching = np.flatnonzero((other > 0) & (other != own))
+        pairs, first = np.unique([other[touching], own[touching]], axis=1, return_index=True)
+        steps = np.cumsum(np.diag(offset)[offset != 0], axis=0)[:-1]
+        for (piece, neighbour), voxel in zip(pairs.T.tolist(), loose[touching[first]], strict=True):
+            contacts[piece].setdefault(neighbour, voxel + steps)
+    return contacts
 
 
 def _without_handles(solid: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -142,7 +153,7 @@ def _without_handles(solid: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     inner, outer = _inner_ball(solid, spacing), _outer_ball(solid, spacing)
     fallback = min(inner, outer, key=lambda ball: np.count_nonzero(ball != solid))
     mended, euler = solid, euler_number(solid)
-    for defect in itertools.islice(_defects(solid & ~inner, outer & ~solid), trials):
+    for defect in _defects(solid & ~inner, outer & ~solid)[:trials]:
         trial = mended.copy()
         trial[defect] = ~solid[defect]
         if euler_number(trial) > euler:
@@ -156,13 +167,13 @@ def _without_handles(solid: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     return min(mended, fallback, key=lambda ball: np.count_nonzero(ball != solid))
 
 
-def _defects(cuts: np.ndarray, plugs: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+def _defects(cuts: np.ndarray, plugs: np.ndarray) -> list[tuple[np.ndarray, ...]]:
     """The voxels of each cut and plug, smallest first."""
-    defects = []
+    defects: list[tuple[np.ndarray, ...]] = []
     for voxels in (plugs, cuts):
         labels, _ = ndimage.label(voxels, _ALL_NEIGHBOURS)
         defects += ndimage.value_indices(labels, ignore_value=0).values()
-    return iter(sorted(defects, key=lambda defect: defect[0].size))
+    return sorted(defects, key=lambda defect: defect[0].size)
 
 
 def _inner_ball(solid: np.ndarray, spacing: np.ndarray) -> np.ndarray:

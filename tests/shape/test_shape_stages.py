@@ -1,0 +1,149 @@
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.files import read_json
+from ravenry.cohort.jobs import ScanJob, Study, Target
+from ravenry.cohort.layout import Layout
+from ravenry.shape import cohort_stage, fit_stage, results
+from ravenry.shape.structures import structures
+
+PEOPLE = 20
+TARGETS = (
+    Target("group", "group", "classification"),
+    Target("age", "age", "regression"),
+    Target("three", "three", "classification"),
+    Target("rare", "rare", "classification"),
+)
+
+
+def shape_settings(root, **shape):
+    settings = yaml.safe_load((root / "config.yaml").read_text())
+    settings["tests"]["permutations"] = 499
+    return settings | {"command": "shape", "shape": settings["shape"] | shape}
+
+
+def read_ply(path):
+    header, body = path.read_bytes().split(b"end_header\n")
+    assert b"comment SPACE=RAS" in header
+    count, columns = int(header.split(b"vertex ")[1].split()[0]), header.count(b"float")
+    vertices = np.frombuffer(body, "<f4", count * columns).reshape(count, columns)
+    return vertices, np.frombuffer(body, "u1, (3,)<i4", offset=vertices.nbytes)["f1"]
+
+
+@pytest.fixture(scope="module")
+def study(bean, tmp_path_factory, pytestconfig):
+    """Label 1 bulges in patients, and label 2 is larger in them. Four more masks have faults."""
+    folder = tmp_path_factory.mktemp("shapes")
+    settings = shape_settings(pytestconfig.rootpath, structures={"bulging": [1], "growing": [2]})
+    images = {}
+    for person in range(PEOPLE):
+        first, affine = bean(person, spacing=2, bulge=2.0 * (person % 2))
+        second = bean(100 + person, spacing=2, scale=1 + 0.1 * (person % 2))[0]
+        images[f"sub-{person:02}"] = np.concatenate([first, 2 * second])
+    sound = images["sub-00"]
+    images["sub-empty"] = 0 * sound
+    images["sub-one"] = np.where(sound == 1, 1, 0)
+    images["sub-cut"] = sound[:, 5:]
+    images["sub-twins"] = np.where(sound > 0, 1, 0)
+    layout, jobs = Layout(folder / "out", "space"), []
+    for name, labels in images.items():
+        path = folder / f"{name}.{'mgz' if name == 'sub-01' else 'nii.gz'}"
+        nib.save(nib.Nifti1Image(labels.astype(np.uint8), affine), path)
+        jobs.append(ScanJob(name, {"segmentation": path}, settings, layout))
+    fit_stage.run(jobs)
+    scans = pd.DataFrame(
+        [(job.name, None, *fit_stage.outcome(job.files)) for job in jobs],
+        index=list(images),
+        columns=["participant_id", "session_id", "status", "reason"],
+    )
+    person = np.arange(PEOPLE)
+    variables = pd.DataFrame(
+        {
+            "group": np.where(person % 2, "patient", "control"),
+            "age": 50.0 + 20 * (person % 2) + person / 2,
+            "three": np.where(person % 2, "b", np.where(person % 4, "a", "c")),
+            "rare": np.where(person < 2, "yes", "no"),
+        },
+        index=scans.index[:PEOPLE],
+    )
+    study = Study(scans, variables.reindex(scans.index), TARGETS, settings, layout)
+    cohort_stage.run(study)
+    return study
+
+
+def metrics(study, structure, target):
+    return read_json(study.layout.structure(structure) / target / results.METRICS)
+
+
+def test_faulty_masks_are_listed_with_their_reasons(study):
+    path = study.layout.structure("bulging") / results.FITS
+    fits = pd.read_csv(path, sep="\t", index_col="participant_id")
+    assert (fits["status"][:PEOPLE] == "ok").all()
+    assert (fits["flipped_triangles"][:PEOPLE] == 0).all()
+    assert fits["status"][PEOPLE:].tolist() == ["excluded", "ok", "flagged", "excluded"]
+    assert fits["reason"]["sub-empty"] == "the mask is empty"
+    assert "edge of the image" in fits["reason"]["sub-cut"]
+    assert "separate pieces" in fits["reason"]["sub-twins"]
+    assert study.scans.loc["sub-one", "status"] == "flagged"
+    assert study.scans.loc["sub-one", "reason"] == "growing: label 2 is missing"
+    assert metrics(study, "growing", "group")["left_out"]["sub-one"] == "label 2 is missing"
+    assert not study.layout.scan("sub-one").surface("growing").exists()
+
+
+def test_a_mesh_lies_on_its_mask(study, bean):
+    vertices, faces = read_ply(study.layout.scan("sub-01").surface("bulging"))
+    mask, affine = bean(1, spacing=2, bulge=2.0)
+    voxels = nib.affines.apply_affine(affine, np.argwhere(mask))
+    assert vertices.min(0) == pytest.approx(voxels.min(0) - 1, abs=0.6)
+    assert vertices.max(0) == pytest.approx(voxels.max(0) + 1, abs=0.6)
+    assert np.linalg.det(vertices[faces]).sum() / 6 == pytest.approx(8 * len(voxels), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("target", "towards"), [("group", "patient"), ("age", "high"), ("three", "b")]
+)
+def test_a_bulge_is_found_where_it_was_planted(study, target, towards):
+    found = metrics(study, "bulging", target)
+    assert found["p_value"] < 0.02
+    assert found["deformation"]["to"] == towards
+    assert found["deformation"]["peak_mm"] > 0.3
+    folder = study.layout.structure("bulging") / target
+    vertices, _ = read_ply(folder / results.DEFORMATION_MESH)
+    assert np.linalg.norm(vertices[vertices[:, 3].argmax(), :3] - [-1, -1, 4]) < 4
+    assert len(list((folder / results.DEFORMED_FOLDER).glob("*.coef"))) == PEOPLE
+
+
+def test_size_is_tested_apart_from_shape(study):
+    bulging, growing = (metrics(study, name, "group") for name in ("bulging", "growing"))
+    assert growing["volume"]["p_value"] == 1 / 500
+    assert growing["p_value"] > 0.05
+    assert bulging["p_value_holm"] == 2 * bulging["p_value"]
+    assert growing["p_value_holm"] == growing["p_value"]
+
+
+def test_a_target_with_too_few_people_is_skipped(study):
+    skipped = metrics(study, "bulging", "rare")
+    assert (skipped["status"], skipped["p_value"]) == ("skipped", None)
+    assert "too few people" in skipped["reason"]
+
+
+def test_holms_correction():
+    corrected = cohort_stage.holm(np.array([0.04, 0.01, 0.03, 0.9]))
+    assert corrected == pytest.approx([0.09, 0.04, 0.09, 0.9])
+
+
+def test_structures_by_default_and_by_name(pytestconfig):
+    settings = shape_settings(pytestconfig.rootpath)
+    assert structures(settings, True) == {"mask": None}
+    assert structures(settings, False) == {"LeftHippocampus": [99], "RightHippocampus": [48]}
+    settings["template"]["atlas"] = "own.nii.gz"
+    assert structures(settings, False) == {}
+    settings["shape"]["structures"] = {"noyau caudé/../x": 11}
+    assert structures(settings, True) == {"noyauCaudeX": [11]}
+    settings["shape"]["structures"] = {"a b": [1], "A_B": [2]}
+    with pytest.raises(InputError, match="two structures"):
+        structures(settings, True)
