@@ -15,7 +15,7 @@ rule tables:
     resources:
         mem_mb=doubling(1000 + SIZE / 10),
         runtime=doubling(10),
-        attempt=attempt_number,
+        attempt=ATTEMPT,
     shell:
         "{SCRIPT}tables.py {threads} {resources.attempt} > {log:q} 2>&1"
 
@@ -30,11 +30,11 @@ rule target:
     conda:
         "../envs/ravenry.yaml"
     retries: COHORT_RETRIES
-    threads: 16
+    threads: ANALYSIS_THREADS
     resources:
-        mem_mb=doubling(3000 + SIZE),
-        runtime=doubling(30 + SIZE / 5),
-        attempt=attempt_number,
+        mem_mb=doubling(min(2000 + 2 * SIZE, 4000 + SIZE / 2)),
+        runtime=doubling(15 + (SIZE / 50) ** 2),
+        attempt=ATTEMPT,
     shell:
         "{SCRIPT}target.py {threads} {resources.attempt} {wildcards.target:q} > {log:q} 2>&1"
 
@@ -53,7 +53,7 @@ rule predict:
     resources:
         mem_mb=doubling(3000),
         runtime=doubling(10 + SIZE / 100),
-        attempt=attempt_number,
+        attempt=ATTEMPT,
     shell:
         "{SCRIPT}predict.py {threads} {resources.attempt} > {log:q} 2>&1"
 
@@ -72,6 +72,6 @@ rule report:
     resources:
         mem_mb=doubling(2000),
         runtime=doubling(15),
-        attempt=attempt_number,
+        attempt=ATTEMPT,
     shell:
         "{SCRIPT}report.py {threads} {resources.attempt} > {log:q} 2>&1"

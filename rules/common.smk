@@ -6,7 +6,13 @@ from snakemake.settings.types import DeploymentMethod
 from snakemake.utils import min_version
 
 from ravenry.pipeline.attempts import ATTEMPTS
-from ravenry.pipeline.graph import ONE_BLAS_THREAD, open_graph, script_prefix, stamp
+from ravenry.pipeline.graph import (
+    ONE_BLAS_THREAD,
+    open_graph,
+    say_what_is_missing,
+    script_prefix,
+    stamp,
+)
 
 min_version("9.27")
 
@@ -18,13 +24,15 @@ workdir: OUT
 
 os.chdir(OUT)  # also under --directory, where Snakemake ignores the line above
 
-SIZE = len(GRAPH.scans) or sum(map(len, GRAPH.batches))
+SIZE = GRAPH.size
 CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 SCRIPT = script_prefix(OUT, CONDA)
 SCAN_SCRIPT = script_prefix(OUT, CONDA, *ONE_BLAS_THREAD)
 # Inside a cluster job a retry would get no more memory or time, so only the scheduler retries.
 SCAN_RETRIES = ATTEMPTS if workflow.is_main_process else 0
 COHORT_RETRIES = ATTEMPTS - 1 if workflow.is_main_process else 0
+ON_CLUSTER = not workflow.is_main_process or workflow.resource_settings.nodes is not None
+SCAN_THREADS, ANALYSIS_THREADS = GRAPH.threads(workflow.resource_settings.cores or 1, ON_CLUSTER)
 
 
 wildcard_constraints:
@@ -33,15 +41,21 @@ wildcard_constraints:
     batch=r"\d+",
 
 
+onsuccess:
+    say_what_is_missing(config, OUT)
+
+
+def by_attempt(resource):
+    """Snakemake takes long over a function in a large graph, and a dry run has one attempt."""
+    if workflow.output_settings.dryrun:
+        return resource(1)
+    return lambda wildcards, attempt: resource(attempt)
+
+
 def doubling(first):
     """A resource that doubles with each attempt. Recording a failure needs only the first's."""
-    return lambda wildcards, attempt: int(first * 2 ** ((attempt - 1) % ATTEMPTS))
+    return by_attempt(lambda attempt: int(first * 2 ** ((attempt - 1) % ATTEMPTS)))
 
 
-def attempt_number(wildcards, attempt):
-    return f"attempt-{attempt}"  # as text, or Snakemake would add it up over a group
-
-
-def scan_threads(wildcards):
-    local = workflow.is_main_process and workflow.local_exec
-    return GRAPH.scan_threads(workflow.cores) if local else 1
+# As text, or Snakemake would add it up over a group.
+ATTEMPT = by_attempt("attempt-{}".format)

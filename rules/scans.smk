@@ -14,11 +14,11 @@ rule anatomy:
         "scan"
     priority: 1
     retries: SCAN_RETRIES
-    threads: scan_threads
+    threads: SCAN_THREADS
     resources:
         mem_mb=doubling(2000),
         runtime=doubling(5),
-        attempt=attempt_number,
+        attempt=ATTEMPT,
     shell:
         "{SCAN_SCRIPT}anatomy.py {threads} {resources.attempt} {wildcards.scan:q} > {log:q} 2>&1"
 
@@ -36,11 +36,11 @@ rule register:
         "scan"
     priority: 2
     retries: SCAN_RETRIES
-    threads: scan_threads
+    threads: SCAN_THREADS
     resources:
-        mem_mb=doubling(6000 if GRAPH.engine == "ants" else 2000),
+        mem_mb=doubling(3500 if GRAPH.engine == "ants" else 2000),
         runtime=doubling(45 if GRAPH.engine == "ants" else 5),
-        attempt=attempt_number,
+        attempt=ATTEMPT,
     shell:
         "{SCAN_SCRIPT}register.py {threads} {resources.attempt} {wildcards.scan:q} > {log:q} 2>&1"
 
@@ -58,11 +58,11 @@ rule measure:
         "scan"
     priority: 3
     retries: SCAN_RETRIES
-    threads: scan_threads
+    threads: SCAN_THREADS
     resources:
         mem_mb=doubling(2000),
         runtime=doubling(5),
-        attempt=attempt_number,
+        attempt=ATTEMPT,
     shell:
         "{SCAN_SCRIPT}measure.py {threads} {resources.attempt} {wildcards.scan:q} > {log:q} 2>&1"
 
@@ -84,6 +84,6 @@ rule features:
     resources:
         mem_mb=doubling(1000),
         runtime=doubling(2),
-        attempt=attempt_number,
+        attempt=ATTEMPT,
     shell:
         "{SCAN_SCRIPT}features.py {threads} {resources.attempt} {wildcards.scan:q} > {log:q} 2>&1"

@@ -15,7 +15,7 @@ rule fit:
     resources:
         mem_mb=doubling(1500),
         runtime=doubling(30),
-        attempt=attempt_number,
+        attempt=ATTEMPT,
     shell:
         "{SCAN_SCRIPT}fit.py {threads} {resources.attempt} {wildcards.batch:q} > {log:q} 2>&1"
 
@@ -31,10 +31,10 @@ rule shapes:
     conda:
         "../envs/ravenry.yaml"
     retries: COHORT_RETRIES
-    threads: 4
+    threads: 1
     resources:
         mem_mb=doubling(2000 + SIZE),
         runtime=doubling(20 + SIZE / 20),
-        attempt=attempt_number,
+        attempt=ATTEMPT,
     shell:
         "{SCRIPT}shapes.py {threads} {resources.attempt} > {log:q} 2>&1"

@@ -13,6 +13,6 @@ rule template:
     resources:
         mem_mb=doubling(1500),
         runtime=doubling(10),
-        attempt=attempt_number,
+        attempt=ATTEMPT,
     shell:
         "{SCRIPT}template.py {threads} {resources.attempt} > {log:q} 2>&1"

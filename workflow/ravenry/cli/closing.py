@@ -3,33 +3,12 @@
 import sys
 from pathlib import Path
 
-import pandas as pd
-
-from ravenry.cohort.identity import scan_name
-from ravenry.cohort.jobs import USABLE, Study
-from ravenry.cohort.wording import counted
-from ravenry.pipeline.cohort_job import failed_fits
+from ravenry.pipeline.losses import losses, problems
 from ravenry.pipeline.planning import Plan
-from ravenry.pipeline.study import BY_REQUEST, load_study
+from ravenry.pipeline.study import load_study
 from ravenry.pipeline.workspace import read_record
 
-MOST_LISTED = 20
 LOG_LINES = 12
-
-
-def _lost_scans(study: Study) -> list[str]:
-    """A line for each scan that the user wanted and did not get."""
-    scans = study.scans
-    lost = scans[scans["status"].isin(("excluded", "failed")) & (scans["reason"] != BY_REQUEST)]
-    lines = [f"{row.Index} {row.status}: {row.reason}" for row in lost.itertuples()]
-    if study.settings["command"] == "predict" and study.layout.predictions.exists():
-        predicted = pd.read_csv(study.layout.predictions, sep="\t", dtype=str)
-        refused = predicted[predicted["status"] == "excluded"].fillna("")
-        for row in refused.itertuples():
-            name = scan_name(row.participant_id, row.session_id)
-            if scans.at[name, "status"] in USABLE:
-                lines.append(f"{name} excluded: {row.reason}")
-    return lines + [f"{name} has no shapes: {why}" for name, why in failed_fits(study).items()]
 
 
 def _explain_stop(plan: Plan, log: Path) -> None:
@@ -61,13 +40,9 @@ def close(plan: Plan, succeeded: bool, log: Path) -> int:
         print(f"Tables: {study.layout.scans_table.parent}")
     if "predict" in plan.steps and study.layout.predictions.exists():
         print(f"Predictions: {study.layout.predictions}")
-    if lost := _lost_scans(study):
-        print(f"\nDone without {counted(len(lost), 'scan')}; see {study.layout.scans_table}:")
-        print(*(f"  {line}" for line in lost[:MOST_LISTED]), sep="\n")
-        if len(lost) > MOST_LISTED:
-            print(f"  and {len(lost) - MOST_LISTED:,} more")
+    if lost := losses(study):
+        print("", *lost, sep="\n")
     sys.stdout.flush()
-    problems = [problem for record in records.values() for problem in record.get("problems", [])]
-    for problem in problems:
-        print(f"error: {problem}", file=sys.stderr)
-    return 1 if problems else 3 if lost else 0
+    if faults := problems(plan.request.root):
+        print(*faults, sep="\n", file=sys.stderr)
+    return 1 if faults else 3 if lost else 0

@@ -13,7 +13,6 @@ from rich.progress import (
     BarColumn,
     MofNCompleteColumn,
     Progress,
-    TaskID,
     TextColumn,
     TimeElapsedColumn,
 )
@@ -26,8 +25,6 @@ SECONDS_BETWEEN_LINES = 30
 STEPS = "Cohort steps"
 BARS = {STAGES[-1].name: "Scans", FIT: "Shape batches"}
 _FINISHED = re.compile(r"^Finished jobid: \d+ \(Rule: (\w+)\)", re.MULTILINE)
-_PLANNED = re.compile(r"^(\w+) +(\d+)$", re.MULTILINE)
-_PREPARING = re.compile(r"^Creating conda environment", re.MULTILINE)
 
 
 def duration(seconds: float) -> str:
@@ -37,40 +34,40 @@ def duration(seconds: float) -> str:
 
 
 def _bar(rule: str) -> str | None:
-    silent = ("all", "total", "template", *(stage.name for stage in STAGES))
+    silent = ("all", "template", *(stage.name for stage in STAGES))
     return BARS.get(rule) or (None if rule in silent else STEPS)
+
+
+def _totals(plan: Plan) -> dict[str, int]:
+    rules = Counter(job.rule for job in plan.jobs if job.why)
+    rules[FIT] = len(plan.pending_batches)
+    totals = Counter[str | None]()
+    for rule, count in rules.items():
+        totals[_bar(rule)] += count
+    return {bar: totals[bar] for bar in (*BARS.values(), STEPS) if totals[bar]}
 
 
 class _Watcher(io.TextIOBase):
     """Stands in for Snakemake's terminal: keeps what it says in the log, and counts its jobs."""
 
-    def __init__(self, log: TextIO, progress: Progress) -> None:
-        self._log, self._progress = log, progress
-        self._totals: Counter[str] = Counter()
+    def __init__(self, log: TextIO, progress: Progress, totals: dict[str, int]) -> None:
+        self._log, self._progress, self._totals = log, progress, totals
+        self._bars = {bar: progress.add_task(bar, total=n, left="") for bar, n in totals.items()}
         self._done: Counter[str] = Counter()
-        self._bars: dict[str, TaskID] = {}
         self._start = self._last_line = time.monotonic()
 
     def write(self, text: str) -> int:
-        if "Job stats:" in text:
-            self._begin(_PLANNED.findall(text))
-        elif _PREPARING.search(text):
+        if text.startswith("Creating conda environment"):
             self._progress.console.print("Creating the conda environment, once.")
-        for rule in _FINISHED.findall(text):
-            if bar := _bar(rule):
+        elif text.startswith("Trying to restart"):
+            self._progress.console.print("A job failed or was stopped, and is tried again.")
+        for bar in map(_bar, _FINISHED.findall(text)):
+            if bar in self._bars and self._done[bar] < self._totals[bar]:
                 self._advance(bar)
         # On a full disk, the jobs fail with a better message than logging would.
         with suppress(OSError):
             self._log.write(text)
         return len(text)
-
-    def _begin(self, counts: list[tuple[str, str]]) -> None:
-        for rule, count in counts:
-            if bar := _bar(rule):
-                self._totals[bar] += int(count)
-        self._start = time.monotonic()
-        for bar in filter(self._totals.__contains__, (*BARS.values(), STEPS)):
-            self._bars[bar] = self._progress.add_task(bar, total=self._totals[bar], left="")
 
     def _advance(self, bar: str) -> None:
         self._done[bar] += 1
@@ -107,4 +104,4 @@ def showing_progress(plan: Plan, terminal: TextIO, log: TextIO) -> Iterator[_Wat
         refresh_per_second=2,
     )
     with nullcontext() if progress.disable else progress:
-        yield _Watcher(log, progress)
+        yield _Watcher(log, progress, _totals(plan))

@@ -56,15 +56,16 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def _as_text(cell: Any) -> Any:
+def as_text(cell: Any) -> Any:
+    """The cell as tables spell it."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def write_table(path: Path, table: "pd.DataFrame") -> None:
     """Write a BIDS-style TSV file. Text that a spreadsheet would run gets an apostrophe."""
-    table = table.rename(columns=_as_text)
+    table = table.rename(columns=as_text)
     for place, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":
-            table.isetitem(place, table.iloc[:, place].map(_as_text))
+            table.isetitem(place, table.iloc[:, place].map(as_text))
     with replacing(path) as partial:
         table.to_csv(partial, sep="\t", index=False, na_rep="n/a", float_format="%.8g")

@@ -9,6 +9,7 @@ from pathlib import Path
 from ravenry.cohort.cohort import Cohort, collecting, read_cohort
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.jobs import ICV, Settings
+from ravenry.cohort.layout import Layout
 from ravenry.cohort.settings import TEMPLATE_FILES, complete_settings, merged
 from ravenry.cohort.wording import listing
 from ravenry.pipeline.provenance import check_ownership
@@ -29,6 +30,10 @@ class Request:
     @property
     def root(self) -> Path:
         return Path(self.settings["output"])
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.root, self.settings["template"]["name"])
 
     @cached_property
     def fits_from_atlas(self) -> bool:

@@ -16,6 +16,9 @@ from ravenry.pipeline.workspace import STAMPS, Workspace
 # A scan's stages run their own threads. With BLAS on one, sums do not depend on the core count.
 ONE_BLAS_THREAD = ("OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1", "MKL_NUM_THREADS=1")
 MOST_THREADS_A_SCAN = 4
+MOST_THREADS_A_TARGET = 16
+THREADS_ON_A_CLUSTER = 4
+LARGE_COHORT = 200
 _locks: list[IO[str]] = []
 
 
@@ -55,9 +58,20 @@ class Graph:
         scans = self.batches[int(batch)] if self.fits_from_atlas else []
         return [stamp(f"{scan}.measure") for scan in scans]
 
-    def scan_threads(self, cores: int) -> int:
-        """Scans side by side use cores best, so a scan gets only those that would be idle."""
-        return min(max(cores // max(self.pending_scans, 1), 1), MOST_THREADS_A_SCAN)
+    @property
+    def size(self) -> int:
+        return len(self.scans) or sum(map(len, self.batches))
+
+    def threads(self, cores: int, on_cluster: bool) -> tuple[int, int]:
+        """The threads of a scan's job, and of a target's.
+
+        Scans side by side use cores best, so one gets only those that would be idle. On a cluster,
+        a small cohort's analysis is done sooner than a wider job would start.
+        """
+        if on_cluster:
+            return 1, 1 if self.size < LARGE_COHORT else THREADS_ON_A_CLUSTER
+        idle = max(cores // max(self.pending_scans, 1), 1)
+        return min(idle, MOST_THREADS_A_SCAN), min(cores, MOST_THREADS_A_TARGET)
 
 
 def _plan_here(config: dict[str, Any], dry_run: bool) -> Path:
@@ -86,6 +100,16 @@ def open_graph(config: dict[str, Any], workflow: Any) -> tuple[Path, Graph]:
     else:
         root = Path(str(config["output"])).expanduser().absolute()
     return root, Graph(**read_json(Workspace(root).graph))
+
+
+def say_what_is_missing(config: dict[str, Any], root: Path) -> None:
+    """The last lines of plain Snakemake, whose exit status cannot tell. `ravenry` has its own."""
+    if "planned" not in config and (root / stamp("tables")).exists():
+        from ravenry.pipeline.losses import losses, problems
+        from ravenry.pipeline.study import load_study
+
+        for line in losses(load_study(root)) + problems(root):
+            print(line, file=sys.stderr)
 
 
 def planned_argument(root: Path) -> str:

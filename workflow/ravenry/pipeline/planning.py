@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ravenry.cohort.fingerprints import FileHashes, digest, source_digest
 from ravenry.cohort.jobs import Settings
-from ravenry.cohort.layout import Layout
 from ravenry.cohort.resources import SCRIPTS
 from ravenry.cohort.roster import Scan
 from ravenry.cohort.settings import PATHS, TEMPLATE_FILES
@@ -66,6 +65,11 @@ class Plan:
         size = min(max(math.ceil(len(names) / FEWEST_BATCHES), BATCH_SIZES[0]), BATCH_SIZES[1])
         return [names[first : first + size] for first in range(0, len(names), size)]
 
+    @property
+    def pending_batches(self) -> list[int]:
+        batches = enumerate(self.batches)
+        return [n for n, names in batches if any(self.scans[name][FIT].why for name in names)]
+
 
 @cache
 def _code(rule: str) -> str:
@@ -81,7 +85,7 @@ class _Planner:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.root = plan, plan.request.root
         given = plan.request.settings
-        self.layout = Layout(self.root, given["template"]["name"])
+        self.layout = plan.request.layout
         # A file counts by its content, wherever it lies.
         files = {key: given["template"][key] for key in TEMPLATE_FILES}
         contents = {key: file and plan.hashes[Path(file)] for key, file in files.items()}

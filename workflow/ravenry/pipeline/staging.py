@@ -59,9 +59,8 @@ def _write_specifications(plan: Plan) -> None:
 def _set_stamps(plan: Plan) -> None:
     """Leave a stamp for each job that need not run, and no other."""
     current = {job.name for job in plan.jobs if not job.why and job.rule != FIT}
-    for number, names in enumerate(plan.batches):
-        if not any(plan.scans[name][FIT].why for name in names):
-            current.add(f"{number}.{FIT}")
+    fitted = set(range(len(plan.batches))).difference(plan.pending_batches)
+    current.update(f"{number}.{FIT}" for number in fitted)
     folder = plan.workspace.stamps
     folder.mkdir(parents=True, exist_ok=True)
     present = {path.name for path in folder.iterdir()}

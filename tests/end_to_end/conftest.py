@@ -1,0 +1,179 @@
+"""One small cohort is run once. Tests work on copies of it, and so pay only for what they change."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from ravenry.cohort.resources import SNAKEFILE
+
+PEOPLE = 8
+QUICK = """\
+resolution: 4
+features: {resolution: 4, levels: 3}
+learning: {repeats: 1, permutations: 9, feature_counts: [20], costs: [1], kernel_widths: [1]}
+tests: {permutations: 99, voxelwise_permutations: 20}
+shape: {fit_degree: 6, test_degree: 3}
+"""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if Path(__file__).parent in item.path.parents:
+            item.add_marker(pytest.mark.xdist_group("end_to_end"))
+
+
+@dataclass
+class Lab:
+    """A folder with `in/scans.tsv`, its images, `settings.yaml` and `out`."""
+
+    folder: Path
+
+    @property
+    def table(self):
+        return self.folder / "in" / "scans.tsv"
+
+    @property
+    def out(self):
+        return self.folder / "out"
+
+    def image(self, number):
+        return self.folder / "in" / f"{number:02}.nii.gz"
+
+    def read(self, path):
+        return pd.read_csv(self.out / path, sep="\t", dtype={"participant_id": str})
+
+    def statuses(self):
+        return self.read("group/scans.tsv").set_index("participant_id").fillna("")
+
+    def edit_table(self, change):
+        table = pd.read_csv(self.table, sep="\t", dtype=str)
+        change(table).to_csv(self.table, sep="\t", index=False)
+
+    def command(self, *words, source=None):
+        source = source or self.table
+        return ["run", source, self.out, "--config", self.folder / "settings.yaml", *words]
+
+    def start(self, words, python=sys.executable, module="ravenry", env=None):
+        return subprocess.Popen(
+            [str(python), "-m", module, *map(str, words)],
+            cwd=self.folder,
+            env=os.environ | (env or {}),
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+
+    def call(self, words, status=0, **how):
+        """Run a command to its end, and return what it printed."""
+        shutil.rmtree(self.out / "logs", ignore_errors=True)
+        process = self.start(words, **how)
+        try:
+            said = process.communicate(timeout=1200)[0]
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, 9)
+        assert process.returncode == status, said
+        assert "Traceback" not in said
+        return said
+
+    def run(self, *words, source=None, **how):
+        return self.call(self.command(*words, source=source), **how)
+
+    def snakemake(self, *settings, extra=(), **how):
+        words = ["-s", SNAKEFILE, "--cores", 2, *extra, "--configfile", "settings.yaml", "--config"]
+        words += ["input=in/scans.tsv", "output=out", *settings]
+        return self.call(words, module="snakemake", **how)
+
+    def ran(self):
+        """The jobs of the last command, such as `sub-01/anatomy` and `group/report`."""
+        return {f"{log.parent.name}/{log.stem}" for log in self.out.glob("logs/*/*.log")}
+
+    def would_run(self, *words, **how):
+        """The rules that a dry run names."""
+        lines = self.run(*words, "--dry-run", **how).splitlines()
+        return {line.split()[0] for line in lines if line.startswith("  ")}
+
+    def results(self, *patterns):
+        files = (file for pattern in patterns for file in self.out.glob(pattern) if file.is_file())
+        found = {str(f.relative_to(self.out)): hashlib.md5(f.read_bytes()).digest() for f in files}
+        assert found
+        return found
+
+    def forget(self, scan):
+        for folder in (self.out / scan, self.out / "work" / "scans" / scan):
+            shutil.rmtree(folder)
+
+    def wait_for(self, pattern, process):
+        deadline = time.monotonic() + 600
+        while not (found := list(self.out.glob(pattern))):
+            assert process.poll() is None, process.stdout.read()
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        return found[0]
+
+    def injecting(self, code):
+        """Variables with which `code` runs at the start of each job, and knows it as `job`."""
+        folder = self.folder / "injected"
+        folder.mkdir(exist_ok=True)
+        start = "import os, sys\njob = ' '.join(sys.orig_argv)\n"
+        (folder / "sitecustomize.py").write_text(start + code)
+        paths = filter(None, [str(folder), os.environ.get("PYTHONPATH")])
+        return {"PYTHONPATH": os.pathsep.join(paths)}
+
+    def copy(self, folder):
+        shutil.copytree(self.folder, folder, symlinks=True)
+        return Lab(folder)
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """An undisturbed run on one core. Tests only read it."""
+    from ravenry.imaging.io import write_image
+    from ravenry.imaging.synthetic import synthetic_scan
+    from ravenry.imaging.template_stage import build_template
+
+    lab, template = Lab(tmp_path_factory.mktemp("finished")), build_template()
+    rows = ["participant_id\tt1w\tdiagnosis\tage\tsex\tscanner"]
+    for n in range(1, PEOPLE + 1):
+        write_image(lab.image(n), synthetic_scan(template, n, spacing=3, atrophy=0.4 * (n % 2)))
+        cells = [
+            "patient" if n % 2 else "control",
+            50.5 + n * 7 % 11,
+            "FM"[n > 4],
+            "AB"[n // 2 % 2],
+        ]
+        rows.append("\t".join(map(str, [f"{n:02}", lab.image(n).name, *cells])))
+    lab.table.write_text("\n".join(rows) + "\n")
+    (lab.folder / "settings.yaml").write_text(QUICK)
+    inputs = {path: path.stat().st_ctime_ns for path in lab.table.parent.iterdir()}
+    lab.said = lab.run("--target", "diagnosis", "--cores", 1)
+    assert inputs == {path: path.stat().st_ctime_ns for path in lab.table.parent.iterdir()}
+    return lab
+
+
+@pytest.fixture
+def lab(finished, tmp_path):
+    """A copy of the finished run, at a path that no shell or format string may take apart."""
+    copy = finished.copy(tmp_path / "Zoë's {lab} $HOME")
+    yield copy
+    shutil.rmtree(copy.folder)
+
+
+@pytest.fixture(scope="session")
+def needs():
+    def check(*programs):
+        if missing := [name for name in programs if not shutil.which(name)]:
+            stop = pytest.fail if os.environ.get("RAVENRY_REQUIRE_TOOLS") else pytest.skip
+            stop(f"needs {', '.join(missing)}")
+
+    return check
