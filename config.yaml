@@ -8,7 +8,7 @@ model: null           # for predict: a model.npz
 participants: null    # a table of variables, in place of a BIDS folder's participants.tsv
 participant_label: [] # only these people; empty means all
 targets: []           # columns to classify or regress
-target_kinds: {}      # column: classification or regression, for 3 to 10 distinct numbers
+target_kinds: {}      # column: classification or regression, where its numbers leave that open
 covariates: []        # columns whose effect is removed; icv is the intracranial volume
 site: null            # the column of scanning sites, to be harmonised
 exclude: []           # scans or people to leave out, such as sub-01 or sub-02_ses-1

@@ -11,3 +11,10 @@ def real_data():
     if not folder:
         pytest.skip("RAVENRY_DATA does not name a folder of real scans")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def template():
+    from ravenry.imaging.template_stage import build_template
+
+    return build_template()

@@ -1,7 +1,8 @@
-"""One small cohort is run once. Tests work on copies of it, and so pay only for what they change."""
+"""One small cohort is run once. Tests work on copies, and pay only for what they change."""
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from ravenry.cohort.resources import SNAKEFILE
+from ravenry.cohort.resources import SNAKEFILE, WORKFLOW
 
 PEOPLE = 8
 QUICK = """\
@@ -136,13 +137,12 @@ class Lab:
 
 
 @pytest.fixture(scope="session")
-def finished(tmp_path_factory):
+def finished(tmp_path_factory, template):
     """An undisturbed run on one core. Tests only read it."""
     from ravenry.imaging.io import write_image
     from ravenry.imaging.synthetic import synthetic_scan
-    from ravenry.imaging.template_stage import build_template
 
-    lab, template = Lab(tmp_path_factory.mktemp("finished")), build_template()
+    lab = Lab(tmp_path_factory.mktemp("finished"))
     rows = ["participant_id\tt1w\tdiagnosis\tage\tsex\tscanner"]
     for n in range(1, PEOPLE + 1):
         write_image(lab.image(n), synthetic_scan(template, n, spacing=3, atrophy=0.4 * (n % 2)))
@@ -177,3 +177,29 @@ def needs():
             stop(f"needs {', '.join(missing)}")
 
     return check
+
+
+@pytest.fixture(scope="session")
+def install(tmp_path_factory):
+    """Installs Ravenry from a source into a new environment, and returns that one's Python."""
+    pins = tmp_path_factory.mktemp("pins") / "constraints.txt"
+    lock = (WORKFLOW / "requirements.lock").read_text()
+    pins.write_text("\n".join(re.findall(r"^[\w-]+==\S+", lock, re.MULTILINE)))
+
+    def install(source):
+        folder = tmp_path_factory.mktemp("environment")
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        pip = [folder / "bin" / "pip", "install", "--quiet", "--no-compile", "-c", pins, source]
+        subprocess.run(pip, check=True, env=os.environ | {"PYTHONPATH": ""})
+        return folder / "bin" / "python"
+
+    return install
+
+
+@pytest.fixture(scope="session")
+def installed(install, tmp_path_factory):
+    """The Python of an environment with a wheel that is built from this checkout's sdist."""
+    dist = tmp_path_factory.mktemp("dist")
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", dist, WORKFLOW]
+    subprocess.run(build, check=True, capture_output=True)
+    return install(next(dist.glob("*.whl")))

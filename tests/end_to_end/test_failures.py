@@ -115,7 +115,8 @@ def test_kills_and_interrupts_leave_the_results_of_an_undisturbed_run(lab, finis
 @pytest.mark.parametrize("second", ["ravenry", "snakemake"])
 def test_a_second_run_is_refused_at_once(lab, second):
     forget_features(lab)
-    pause = "if '/features.py' in job:\n    open('paused', 'w').close()\n    __import__('signal').pause()"
+    pause = "if '/features.py' in job:\n    open('paused', 'w').close()\n"
+    pause += "    import signal; signal.pause()"
     first = lab.start(lab.command(*ONE), env=lab.injecting(pause))
     try:
         lab.wait_for("paused", first)

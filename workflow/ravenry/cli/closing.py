@@ -42,7 +42,6 @@ def close(plan: Plan, succeeded: bool, log: Path) -> int:
         print(f"Predictions: {study.layout.predictions}")
     if lost := losses(study):
         print("", *lost, sep="\n")
-    sys.stdout.flush()
     if faults := problems(plan.request.root):
         print(*faults, sep="\n", file=sys.stderr)
     return 1 if faults else 3 if lost else 0

@@ -39,8 +39,7 @@ def prepare_demo(root: Path, cores: int) -> Settings:
         raise InputError(f"{root} holds the results of real scans. Give the demo another OUT.")
     print(
         f"This cohort is synthetic: {PEOPLE} warped copies of the template, half of which have "
-        f"lost {ATROPHY:.0%} of the volume around the left hippocampus.",
-        flush=True,
+        f"lost {ATROPHY:.0%} of the volume around the left hippocampus."
     )
     table = root / "sourcedata" / "scans.tsv"
     rows, missing = ["participant_id\tt1w\tgroup"], {}

@@ -1,5 +1,6 @@
 """The entry point, which turns faults into short messages and exit statuses."""
 
+import io
 import sys
 
 from ravenry.cli.arguments import parse
@@ -9,6 +10,9 @@ MOST_PROBLEMS = 50
 
 
 def main(words: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Notes must keep their place among the progress lines, and names print in any locale.
+        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     options = parse(sys.argv[1:] if words is None else words)
     try:
         from ravenry.cli.running import run_command

@@ -66,11 +66,11 @@ def run_command(options: Namespace) -> int:
     if options.dry_run:
         return _preview(request, cores)
 
-    with claim(request.root):
-        from ravenry.cli.closing import close
-        from ravenry.cli.scheduler import Scheduler
+    from ravenry.cli.closing import close
+    from ravenry.cli.scheduler import Scheduler
 
-        scheduler = Scheduler(request.root, cores, options.snakemake)
+    scheduler = Scheduler(request.root, cores, options.snakemake)
+    with claim(request.root):
         plan = plan_run(request, scheduler.only_looks)
         stage(plan, scheduler.only_looks)
         succeeded = scheduler.run(plan)

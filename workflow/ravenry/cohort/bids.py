@@ -28,7 +28,8 @@ def _filtered(images: list[Path], wanted: dict[str, str]) -> list[Path]:
     """Those with the wanted entities or, failing that, those whose names do not mention them."""
     for key, value in ({"part": "mag"} | wanted).items():
         named = {image: found for image in images if (found := _entities(image).get(key))}
-        matching = [image for image, found in named.items() if _same(found, value)]
+        label = value.removeprefix(f"{key}-")
+        matching = [image for image, found in named.items() if _same(found, label)]
         images = matching or [image for image in images if image not in named]
     return images
 
@@ -50,6 +51,10 @@ def candidates(
         }
         for session, images in (found or {None: []}).items():
             yield person.name, session, images
+
+
+def entities_in(images: list[Path]) -> set[str]:
+    return {key for image in images for key in _entities(image)}
 
 
 def last_run(images: list[Path]) -> Path | None:

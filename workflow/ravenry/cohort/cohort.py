@@ -9,10 +9,9 @@ from ravenry.cohort.errors import InputError
 from ravenry.cohort.jobs import ICV, Settings, Target
 from ravenry.cohort.roster import IDS, ROLES, Roster, Scan, read_roster
 from ravenry.cohort.tables import column_key
-from ravenry.cohort.variables import Column, Values
+from ravenry.cohort.variables import MOST_CLASSES, Column, Values
 from ravenry.cohort.wording import listing, suggestion
 
-MOST_CLASSES = 10
 RESERVED_FOLDERS = ("shape", "aligned")
 
 
@@ -151,7 +150,8 @@ def read_cohort(settings: Settings, problems: list[str]) -> Cohort:
             "--set bids_filter.acq=mprage."
         )
     elif not cohort.active and not problems:
-        problems.append(f"{settings['input']} has no {roster.role} image that is not excluded.")
+        cause = "all are excluded" if dropped else f"no {roster.role} image was found"
+        problems.append(f"{settings['input']} has no scan to process: {cause}.")
     if cohort.active:
         _add_variables(cohort, settings, problems)
     return cohort

@@ -137,6 +137,16 @@ def _add_bids(roster: Roster, root: Path, wanted: dict[str, str]) -> None:
         roster.scans.append(scan)
     if not roster.scans:
         raise InputError(f"{root} has no sub-* folders. Give a BIDS folder or a table of scans.")
+    if wanted:
+        everything = [
+            path for *_, paths in bids.candidates(root, roster.role, {}) for path in paths
+        ]
+        used = sorted(bids.entities_in(everything))
+        roster.problems += [
+            f"No image's name has the entity of bids_filter.{key}. {suggestion(key, used)}"
+            for key in wanted
+            if key not in used
+        ]
     if repeats:
         roster.notes.append(
             f"Where there are several runs the last is used: {listing(repeats, 3)}. "

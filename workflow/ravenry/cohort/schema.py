@@ -20,6 +20,7 @@ def _as_optional(value: Any) -> Any:
 
 Several = Annotated[list[T], BeforeValidator(_as_list)]
 OptionalText = Annotated[str | None, BeforeValidator(_as_optional)]
+AnyCase = BeforeValidator(lambda value: str(value).lower())
 Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+$")]
 Millimetres = Annotated[float, Field(ge=0.5, le=8)]
 Positive = Annotated[float, Field(gt=0)]
@@ -45,7 +46,7 @@ class Template(Section):
 
 
 class Registration(Section):
-    engine: Literal["hammer", "ants"]
+    engine: Annotated[Literal["hammer", "ants"], AnyCase]
     smoothness: Annotated[float, Field(ge=0.25, le=4)]
 
 

@@ -16,6 +16,8 @@ from ravenry.cohort.text import read_bytes, read_text
 from ravenry.cohort.wording import listing
 
 MISSING = {"", "n/a", "na", "nan", "#n/a", "null"}
+SUMMARY_ROWS = ("total", "totals", "mean", "average")
+SEPARATORS = "\t,;|"
 Lines = list[tuple[int, list[str]]]
 
 
@@ -44,12 +46,15 @@ def column_key(header: str) -> str:
 
 def _split(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    return ((reader.line_num, cells) for cells in reader)
+    line = 1
+    for cells in reader:
+        yield line, cells
+        line = reader.line_num + 1
 
 
 def _text_readings(path: Path) -> Iterator[Lines]:
     text = read_text(path)
-    for delimiter in "\t,;|":
+    for delimiter in SEPARATORS:
         try:
             yield list(_split(text, delimiter))
         except csv.Error:
@@ -105,6 +110,11 @@ def _find_table(path: Path, id_column: str) -> Lines:
     return max(found, key=lambda table: len(table[0][1]))
 
 
+def _holds_rows(cell: str, width: int) -> bool:
+    later_lines = cell.splitlines()[1:]
+    return any(line.count(mark) == width - 1 > 0 for line in later_lines for mark in SEPARATORS)
+
+
 def read_table(path: Path, problems: list[str], id_column: str = "participant_id") -> Table:
     """The table whose header is the first row with `id_column`. Faulty rows go to `problems`."""
     (_, header), *body = _find_table(path, id_column)
@@ -118,15 +128,15 @@ def read_table(path: Path, problems: list[str], id_column: str = "participant_id
             for key, text in zip(keys, texts, strict=False)
             if key and text.casefold() not in MISSING
         }
-        if not cells or column_key(cells.get(id_column, "")) == id_column:
+        if not cells or column_key(cells.get(id_column, "")) in (id_column, *SUMMARY_ROWS):
             continue
         if any(texts[len(keys) :]):
             problems.append(
                 f"{place} has {len(texts)} cells under {len(keys)} headers. Put quotes around "
                 "any value that contains the separator, such as a decimal comma."
             )
-        elif any(text.count("\n") and text.count("\t") for text in texts):
-            problems.append(f"{place} ends a cell that spans other rows. Close its quote.")
+        elif any(_holds_rows(text, len(keys)) for text in texts):
+            problems.append(f"{place} opens a quote that takes in the next rows. Close it.")
         elif id_column not in cells:
             problems.append(f"{place} has no {id_column}.")
         else:

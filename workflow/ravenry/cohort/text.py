@@ -21,6 +21,7 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     match = from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    if (text := match.best()) is None:
-        raise InputError(f"{path} is not text. Save it as UTF-8.")
+    text = match.best()
+    if text is None or "\0" in str(text):
+        raise InputError(f"{path} is not plain text. Save it as UTF-8.")
     return str(text).removeprefix("\ufeff")

@@ -9,16 +9,17 @@ from ravenry.cohort.errors import InputError
 from ravenry.cohort.roster import Scan
 
 Values = dict[str, float] | dict[str, str]
-_NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
-_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,' \u00a0\u202f][0-9]{3})+([.,][0-9]+)?")
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+MOST_CLASSES = 10  # a target with more distinct numbers is an amount
 
 
-def _number(text: str) -> float | None:
-    text = text.replace("\u2212", "-")
-    if not _NUMBER.fullmatch(text):
+def _number(text: str, mark: str) -> float | None:
+    """The number in `text` if `mark` is its decimal mark; the other may separate thousands."""
+    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    separator = "[, ']" if mark == "." else "[. ']"
+    whole = rf"[0-9]*|[1-9][0-9]{{0,2}}({separator}[0-9]{{3}})+"
+    if not re.fullmatch(rf"[+-]?(?=[.,]?[0-9])({whole})([{mark}][0-9]*)?([eE][+-]?[0-9]+)?", text):
         return None
-    value = float(text.replace(",", "."))
+    value = float(re.sub(separator, "", text).replace(",", "."))
     return value if math.isfinite(value) else None
 
 
@@ -33,32 +34,32 @@ class Column:
     def _fault(self, scan: str, cause: str) -> InputError:
         return InputError(f"{self._places[scan]}: '{self.name}' is {self.texts[scan]!r}, {cause}.")
 
+    def _parsed(self, mark: str) -> dict[str, float]:
+        parsed = {scan: _number(text, mark) for scan, text in self.texts.items()}
+        return {scan: value for scan, value in parsed.items() if value is not None}
+
     def numbers(self, required: bool = False) -> dict[str, float] | None:
         """The values, or None for a column of words. One that is neither is refused."""
-        parsed = {scan: _number(text) for scan, text in self.texts.items()}
-        values = {scan: value for scan, value in parsed.items() if value is not None}
-        words = [scan for scan in parsed if scan not in values]
-        for scan in words:
-            if _GROUPED.fullmatch(self.texts[scan]):
-                raise self._fault(scan, "with a thousands separator. Write numbers without one")
-        if words and (required or len(set(values.values())) > 2 and len(values) > len(words)):
-            raise self._fault(words[0], "which is not a number. Write n/a for a missing value")
-        if words:
-            self._refuse_units()
+        by_point, by_comma = self._parsed("."), self._parsed(",")
+        if words := [scan for scan in self.texts if scan not in by_point and scan not in by_comma]:
+            if required or len(words) < len(self.texts) / 2:
+                classes = "" if required else f", or --set target_kinds.{self.name}=classification"
+                advice = f"Write n/a for a missing value{classes}"
+                raise self._fault(words[0], f"which is not a number. {advice}")
+            # Ages such as 34y or 034Y would otherwise be dozens of classes.
+            measures = {self.texts[s]: s for s in words if re.match(r"\W?[0-9]", self.texts[s])}
+            if len(measures) > MOST_CLASSES:
+                scan = next(iter(measures.values()))
+                raise self._fault(scan, "which is not a plain number. Leave out units and signs")
             return None
-        commas = [scan for scan, text in self.texts.items() if "," in text]
-        if commas and any("." in text for text in self.texts.values()):
-            raise self._fault(commas[0], "but other values have a decimal point. Use one mark")
-        if commas and all(_MAYBE_THOUSANDS.fullmatch(self.texts[scan]) for scan in commas):
-            raise self._fault(commas[0], "which may be thousands or a decimal. Use a point or none")
-        return values
-
-    def _refuse_units(self) -> None:
-        """Ages such as 34y or 034Y would otherwise be dozens of classes."""
-        measures = {text for text in self.texts.values() if re.match(r"\W?[0-9]", text)}
-        if len(measures) > 10:
-            scan = next(scan for scan, text in self.texts.items() if _number(text) is None)
-            raise self._fault(scan, "which is not a plain number. Leave out units and signs")
+        readings = [values for values in (by_point, by_comma) if len(values) == len(self.texts)]
+        comma = next((scan for scan, text in self.texts.items() if "," in text), None)
+        if comma and len(readings) == 2:
+            raise self._fault(comma, "which may be thousands or a decimal. Use a point or none")
+        if not readings:
+            odd = next(scan for scan in self.texts if scan not in by_point)
+            raise self._fault(odd, "but other values have a decimal point. Use one mark")
+        return readings[0]
 
     def classes(self) -> dict[str, str]:
         """The values, with spellings that differ in case or spaces as the most common one."""
@@ -66,7 +67,7 @@ class Column:
         meanings: dict[str, object] = {}
         for scan, raw in self.texts.items():
             text = " ".join(unicodedata.normalize("NFC", raw).split())
-            number = _number(text)
+            number = _number(text, ".")
             meanings[scan] = text.casefold() if number is None else number
             spellings[meanings[scan]][text] += 1
         usual = {meaning: seen.most_common(1)[0][0] for meaning, seen in spellings.items()}

@@ -1,0 +1,85 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from ravenry.cli.arguments import parse
+from ravenry.cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [f"{n},{n}.nii,{'ab'[n % 2]},x,{'cd'[n > 0]}" for n in range(8)]
+    (tmp_path / "s.csv").write_text("\n".join(["participant_id,t1w,group,same,rare", *rows]))
+
+
+def test_options_may_stand_anywhere():
+    line = "run --target a in out --target b participant -- --cores 3"
+    options = parse(line.split())
+    assert (options.targets, options.level) == (["a", "b"], "participant")
+    assert options.snakemake == ["--cores", "3"]
+
+
+def test_help_has_examples_and_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "ravenry", "run", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "ravenry run scans.tsv" in result.stdout
+    loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert not loaded & {"numpy", "pandas", "pydantic", "yaml", "snakemake", "rich"}
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        ("rnu s.csv out", "Did you mean 'run'?"),
+        ("run s.csv out --targt group", "Did you mean '--target'?"),
+        ("run s.csv out --target grup", "Did you mean 'group'?"),
+        ("run s.csv out --target same", "'same' has only one class"),
+        ("run s.csv out --target rare", "too few people"),
+        ("run s.csv out --target group --covariate same", "same for every scan"),
+        ("run s.csv out --target group --site group", "both a target and the site"),
+        ("run s.csv out --set resolution", "KEY=VALUE"),
+        ("run s.csv out --config absent.yaml", "absent.yaml"),
+        ("run s.csv out --cores 0", "--cores"),
+        ("run s.csv out --participant-label 77", "'77' in participant_label is not in the cohort"),
+        ("run s.csv out -- --no-such-flag", "--no-such-flag"),
+        ("run absent.csv out", "No such file"),
+        ("run . out", "no sub-* folders"),
+        ("run s.csv s.csv/out", "Cannot write to OUT"),
+        ("shape s.csv out", "needs a column 'segmentation'"),
+        ("predict s.csv s.csv out", "model"),
+    ],
+)
+def test_a_fault_gets_one_line_and_nothing_runs(words, message, capsys, tmp_path):
+    try:
+        status = main(words.split())
+    except SystemExit as stop:
+        status = stop.code
+    (line,) = capsys.readouterr().err.splitlines()
+    assert status == 2 and message in line
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "description, message", [({}, "did not write"), ({"RavenryFormatVersion": 99}, "newer")]
+)
+def test_anothers_data_set_is_not_written_over(description, message, capsys, tmp_path):
+    (tmp_path / "dataset_description.json").write_text(json.dumps(description))
+    assert main(["run", "s.csv", "."]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_an_input_among_the_results_is_refused(capsys, tmp_path):
+    (tmp_path / "s.csv").write_text("participant_id,t1w\n1,out/sub-1/anat/a.nii")
+    assert main(["run", "s.csv", "out"]) == 2
+    assert "among OUT's results" in capsys.readouterr().err
+
+
+def test_a_dry_run_says_what_why_and_how_much_and_writes_nothing(capsys, tmp_path):
+    assert main(["run", "s.csv", "out", "--target", "group", "--dry-run"]) == 0
+    said = capsys.readouterr().out
+    assert "register      8  not done yet" in said
+    assert "of CPU time" in said and "of disk" in said
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,185 @@
+import csv
+import io
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.files import write_table
+from ravenry.cohort.tables import read_table
+
+CLEAN = """participant_id,t1w,group,age
+sub-007,é 1.nii,Contrôle,30.5
+sub-010,b.nii,patient,41
+sub-011,c.nii,patient,n/a
+sub-012,d.nii,patient,52.25
+"""
+WANTED = {"targets": ["group"], "covariates": ["age"]}
+
+
+def content(cohort):
+    images = {scan.participant: scan.inputs["t1w"].name for scan in cohort.scans}
+    return images, cohort.variables
+
+
+EXPECTED = (
+    {"sub-007": "é 1.nii", "sub-010": "b.nii", "sub-011": "c.nii", "sub-012": "d.nii"},
+    {
+        "group": {"sub-007": "Contrôle", **{f"sub-0{n}": "patient" for n in (10, 11, 12)}},
+        "age": {"sub-007": 30.5, "sub-010": 41.0, "sub-012": 52.25},
+    },
+)
+VARIANTS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".5", ",5").replace(".25", ",25"),
+    "quoted decimal commas": CLEAN.replace("30.5", '"30,5"').replace("52.25", '"52,25"'),
+    "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "headers": CLEAN.replace("participant_id,t1w,group", " Participant ID ,T1w, GROUP"),
+    "group names": CLEAN.replace("c.nii,patient", "c.nii,  Patient "),
+    "empty rows": CLEAN.replace("\n", "\n,,,\n\n"),
+    "title": "Study 12; exported, today\n\n" + CLEAN,
+    "no prefix": CLEAN.replace("sub-", ""),
+    "blank": CLEAN.replace("n/a", ""),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "header again": CLEAN.replace("sub-011", "participant_id,t1w,group,age\nsub-011"),
+    "total": CLEAN + "Total,,,123.75\n",
+    "backslashes": CLEAN.replace("b.nii", "raw\\b.nii"),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_table_as_people_save_it(read, name):
+    assert content(read(VARIANTS[name], **WANTED)) == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_the_encodings_of_spreadsheets(read, encoding):
+    assert content(read(CLEAN, encoding, **WANTED)) == EXPECTED
+
+
+def test_a_workbook_keeps_the_zeros_that_it_shows(read, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on the study"])
+    sheet = book.create_sheet()
+    header, *rows = csv.reader(io.StringIO(CLEAN))
+    sheet.append(header)
+    for person, image, group, age in rows:
+        sheet.append([int(person[4:]), image, group, None if age == "n/a" else float(age)])
+        sheet.cell(sheet.max_row, 1).number_format = "000"
+    book.save(tmp_path / "scans.xlsx")
+    assert content(read(tmp_path / "scans.xlsx", **WANTED)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "old, new, cause",
+    [
+        ("30.5", "30,5", "line 2 has 5 cells under 4 headers"),
+        ("30.5", '"30,5"', "line 2: 'age' is '30,5', but other values have a decimal point"),
+        ("b.nii", "b\0.nii", "is not plain text"),
+        ("n/a", "unknown", "line 4: 'age' is 'unknown', which is not a number"),
+        ("41", "41 y", "line 3: 'age' is '41 y', which is not a number"),
+        ("sub-010", "007", "line 3 repeats sub-007, as in scans.csv, line 2"),
+        ("sub-010", "0_07", "only in letter case or punctuation"),
+        ("sub-010", "", "line 3 has no participant_id"),
+        ("sub-010", "../..", "needs 1 to 64 letters or digits"),
+        ("b.nii", "./c.nii", "c.nii is listed for both sub-010 and sub-011"),
+        ("b.nii", '"b.nii', "line 3 opens a quote"),
+        ("Contrôle", "PATIENT", "Target 'group' has only one class"),
+        (",age", ",Group", "Several columns are named 'group'"),
+        (",age", ",ages", "Unknown column 'age', given as a covariate. Did you mean 'ages'?"),
+        ("t1w", "t1", "needs a column 't1w'"),
+        ("participant_id", "subject", "has no column 'participant_id'"),
+    ],
+)
+def test_a_fault_is_named(read, old, new, cause):
+    with pytest.raises(InputError) as error:
+        read(CLEAN.replace(old, new), **WANTED)
+    assert cause in str(error.value)
+
+
+def column(values):
+    rows = (f"{n};{n}.nii;{value}" for n, value in enumerate(values))
+    return "\n".join(["participant_id;t1w;x", *rows])
+
+
+@pytest.mark.parametrize(
+    "values, kind",
+    [(["0", "1", "1.0"], "classification"), ("abc", "classification"), (range(11), "regression")],
+)
+def test_the_kind_of_a_target(read, values, kind):
+    cohort = read(column(values), targets="x")
+    assert cohort.targets[0].kind == kind
+    assert "1.0" not in cohort.variables["x"].values()
+
+
+@pytest.mark.parametrize(
+    "values, cause",
+    [
+        (range(10), "target_kinds.x=classification"),
+        ([f"{n},500" for n in range(1, 12)], "may be thousands"),
+        ([f"0{n}Y" for n in range(20, 40)], "Leave out units"),
+    ],
+)
+def test_an_ambiguous_target_is_refused(read, values, cause):
+    with pytest.raises(InputError, match=cause):
+        read(column(values), targets="x")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [("1,200.5", "22,000"), ("1.200,5", "22.000"), ("1\u00a0200,5", "22'000"), ("1200.5", "2.2e4")],
+)
+def test_one_clear_value_settles_a_columns_decimal_mark(read, values):
+    assert list(read(column(values), covariates="x").variables["x"].values()) == [1200.5, 22000]
+
+
+def test_the_settings_say_what_numbers_mean(read):
+    cohort = read(column(["1", "2", "03"]), targets="x", target_kinds={"X": "classification"})
+    assert list(cohort.variables["x"].values()) == ["1", "2", "03"]
+
+
+def test_a_targets_folder_is_its_own(read):
+    names = ["shape", "scans.tsv", "../up", "up", "shape_2"]
+    rows = [["participant_id", "t1w", *names], ["1", "a", *"a" * 5], ["2", "b", *"b" * 5]]
+    cohort = read("\n".join(map(",".join, rows)), targets=names)
+    folders = [target.folder for target in cohort.targets]
+    assert folders == ["shape_2", "scans_tsv", "up", "up_2", "shape_2_2"]
+
+
+def test_all_faults_are_listed_at_once(read):
+    with pytest.raises(InputError) as error:
+        read(CLEAN + "007,e.nii,x,1\n", targets="grp", exclude="sub-99", resolution="fine", sed=1)
+    assert len(error.value.problems) == 5
+
+
+@pytest.mark.parametrize(
+    "listed, expected", [("10 2 1", "1 2 10"), ("pre post later", "pre post later")]
+)
+def test_the_order_of_sessions(read, listed, expected):
+    rows = (f"1,{session},{session}.nii" for session in listed.split())
+    cohort = read("\n".join(["participant_id,session_id,t1w", *rows]))
+    assert [scan.session for scan in cohort.scans] == [f"ses-{s}" for s in expected.split()]
+
+
+@settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.text("ab ,;\t|\"'é", min_size=1), min_size=1), st.sampled_from(",;\t"))
+def test_any_cell_survives_any_separator(tmp_path, cells, separator):
+    path = tmp_path / "table.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        rows = [["participant_id", "x"], *enumerate(cells)]
+        csv.writer(file, delimiter=separator).writerows(rows)
+    problems = []
+    found = [row.cells.get("x", "") for row in read_table(path, problems).rows]
+    assert (found, problems) == ([cell.strip() for cell in cells], [])
+
+
+def test_written_text_is_no_formula(tmp_path):
+    cells = ["=1+1", "@x", "+cmd|'x'!A0", "-2+3", "-1", "+", "-ve", "a\tb"]
+    write_table(tmp_path / "t.tsv", pd.DataFrame({"=h": cells}))
+    written = pd.read_csv(tmp_path / "t.tsv", sep="\t")["'=h"].tolist()
+    assert written == [f"'{cell}" for cell in cells[:4]] + cells[4:]

@@ -1,0 +1,117 @@
+"""The packaged profile on a real Slurm: one controller and one node, on the loopback address."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.system
+# Slurm's executor clears SLURM_CONF inside a job, so the commands must find the file here.
+SYSTEM_CONFIGURATION = Path("/etc/slurm/slurm.conf")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def configuration(state):
+    host = socket.gethostname().partition(".")[0]
+    values = {
+        "ClusterName": "ravenry",
+        "SlurmctldHost": f"{host}(127.0.0.1)",
+        "SlurmctldPort": free_port(),
+        "SlurmdPort": free_port(),
+        "CommunicationParameters": "NoCtldInAddrAny,NoInAddrAny",
+        "AuthInfo": f"socket={state}/munge",
+        "StateSaveLocation": state,
+        "SlurmdSpoolDir": state,
+        "SlurmctldPidFile": state / "controller.pid",
+        "SlurmdPidFile": state / "node.pid",
+        "ProctrackType": "proctrack/linuxproc",
+        "SelectType": "select/cons_tres",
+        "SelectTypeParameters": "CR_CPU_Memory",
+        "SlurmdParameters": "config_overrides",
+        "MinJobAge": 7200,
+        "KillWait": 2,
+        "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000",
+        "PartitionName": "all Nodes=ALL Default=YES",
+    }
+    return "".join(f"{key}={value}\n" for key, value in values.items())
+
+
+def ask(*command):
+    return subprocess.run(command, capture_output=True, text=True).stdout
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (answer := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.5)
+    return answer
+
+
+@pytest.fixture(scope="module")
+def slurm(needs):
+    needs("munged", "slurmctld", "slurmd", "sbatch")
+    if os.geteuid() or SYSTEM_CONFIGURATION.exists():
+        pytest.skip("starts its own Slurm, so needs root and a machine without one")
+    with ExitStack() as stack:
+        # Not under pytest's private folder: munge wants its socket open to all.
+        state = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm")))
+        state.chmod(0o755)
+        log = stack.enter_context((state / "log").open("w"))
+
+        def serve(*command):
+            daemon = subprocess.Popen(command, stdout=log, stderr=log)
+            stack.callback(daemon.wait)
+            stack.callback(daemon.terminate)
+
+        SYSTEM_CONFIGURATION.write_text(configuration(state))
+        stack.callback(SYSTEM_CONFIGURATION.unlink)
+        (state / "key").touch(0o600)
+        (state / "key").write_bytes(os.urandom(128))
+        files = (f"--{name}-file={state}/{name}" for name in ("key", "pid", "seed"))
+        serve("munged", "--foreground", f"--socket={state}/munge", *files)
+        eventually((state / "munge").exists)
+        serve("slurmctld", "-D")
+        serve("slurmd", "-D")
+        eventually(lambda: "idle" in ask("sinfo", "--noheader", "--format=%t").split())
+        stack.callback(ask, "scancel", "--partition=all")
+        yield
+
+
+def test_a_cluster_gives_the_same_results_though_a_job_is_cancelled(
+    slurm, lab, finished, installed
+):
+    for scan in ("sub-01", "sub-02"):
+        lab.forget(scan)
+    shutil.rmtree(lab.out / "logs")
+    arguments = ["--target", "diagnosis", "--", "--profile", "slurm"]
+    process = lab.start(lab.command(*arguments), python=installed, env={"PYTHONPATH": ""})
+    try:
+        lab.wait_for("logs/sub-01/anatomy.log", process)
+        # A cluster job reads its own specification, and never the table.
+        lab.table.unlink()
+        running = ask("squeue", "--noheader", "--format=%i %k").splitlines()
+        ask("scancel", next(line.split()[0] for line in running if "sub-01" in line))
+        said = process.communicate(timeout=900)[0]
+    finally:
+        process.kill()
+    assert process.returncode == 0, said
+    numbers = ("sub-*/anat/*", "group/*.tsv", "group/**/metrics.json")
+    assert lab.results(*numbers) == finished.results(*numbers)
+
+    jobs = ask("squeue", "--noheader", "--states=all", "--sort=i", "--format=%k %T %m %l")
+    first, second = re.findall(r"sub-01\S* (\w+) (\d+)M (\d+):", jobs)
+    assert (first[0], second[0]) == ("CANCELLED", "COMPLETED")
+    assert [int(amount) for amount in second[1:]] == [2 * int(amount) for amount in first[1:]]
+    assert len(re.findall("sub-02", jobs)) == 1
