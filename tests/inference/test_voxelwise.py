@@ -5,7 +5,7 @@ from scipy import ndimage, stats
 from ravenry.inference import voxelwise
 from ravenry.inference.design import Design
 from ravenry.inference.permutations import permutations_within
-from ravenry.inference.tfce import HEIGHT_STEP, enhance, neighbours_of
+from ravenry.inference.tfce import HEIGHT_STEP, LOWEST_HEIGHT, enhance, neighbours_of
 from ravenry.inference.voxelwise import corrected, permute_maps
 
 MASK = np.linalg.norm(np.indices((9, 9, 9)) - 4, axis=0) < 4.5
@@ -25,7 +25,7 @@ def test_tfce_equals_labelling_at_every_height(seed):
     image = np.zeros(MASK.shape, np.float32)
     image[MASK] = 2 * smooth_noise(np.random.default_rng(seed), 1)[0]
     expected = np.zeros(MASK.shape)
-    for height in np.arange(1, 300) * HEIGHT_STEP:
+    for height in LOWEST_HEIGHT + np.arange(1, 300) * HEIGHT_STEP:
         for sign in (1, -1):
             labels = ndimage.label(sign * image >= height)[0]
             slab = (height**3 - (height - HEIGHT_STEP) ** 3) / 3

@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.jobs import Study, Target
+from ravenry.cohort.jobs import ICV, USABLE, Study, Target
 from ravenry.cohort.wording import listing
 
 if TYPE_CHECKING:
     import pandas as pd
 
-USABLE = ("ok", "flagged")
 FEWEST_IN_A_GROUP = 3
 FEWEST_FOR_REGRESSION = 6
 # Groups with these names come first, so that sensitivity is about the patients.
@@ -166,8 +165,8 @@ def testing_design(
     as left out. Raises InputError where the target cannot be tested.
     """
     covariates = list(study.settings["covariates"])
-    if icv and "icv" not in (*covariates, target.column):
-        covariates.append("icv")
+    if icv and ICV not in (*covariates, target.column):
+        covariates.append(ICV)
     available = usable_scans(study) if scans is None else scans
     return _design(study, target, available, covariates, study.settings["tests"]["session"])
 

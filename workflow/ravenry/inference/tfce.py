@@ -8,6 +8,8 @@ import numpy as np
 from ravenry.imaging.compiled import kernel, loop
 
 HEIGHT_STEP = 0.05
+# Two thirds of a null map lie below this height, and h² gives them almost no weight.
+LOWEST_HEIGHT = 1.0
 LEVELS = 4096
 
 
@@ -31,7 +33,7 @@ def _root(roots: np.ndarray, voxel: int) -> int:
 
 @kernel
 def enhance(statistic: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """∫ extent(h)^0.5 h² dh up to each voxel's |statistic|; clusters are of one sign.
+    """∫ extent(h)^0.5 h² dh from 1 to each voxel's |statistic|; clusters are of one sign.
 
     Voxels join from the highest down. Each stands for its cluster from its own height to that of
     the next voxel to join, so a voxel's integral is its own part plus that successor's.
@@ -39,11 +41,14 @@ def enhance(statistic: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     count = len(statistic)
     levels, starts = np.empty(count, np.uint16), np.zeros(LEVELS + 1, np.int64)
     for voxel in range(count):
-        levels[voxel] = min(abs(statistic[voxel]) / HEIGHT_STEP, LEVELS - 1)
+        height = max(abs(statistic[voxel]) - LOWEST_HEIGHT, 0.0)
+        levels[voxel] = min(height * (1 / HEIGHT_STEP), LEVELS - 1)
+    high = np.flatnonzero(levels)
+    for voxel in high:
         starts[LEVELS - levels[voxel]] += 1
     starts = np.cumsum(starts)
-    order: np.ndarray = np.empty(count, np.uint32)
-    for voxel in range(count):
+    order: np.ndarray = np.empty(len(high), np.uint32)
+    for voxel in high:
         order[starts[LEVELS - 1 - levels[voxel]]] = voxel
         starts[LEVELS - 1 - levels[voxel]] += 1
 
@@ -67,11 +72,11 @@ def enhance(statistic: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
                 latest[own] = voxel
         joined[voxel], extents[voxel] = sign, sizes[own]
 
-    cubes = (np.arange(LEVELS) * HEIGHT_STEP) ** 3 / 3
+    cubes = (LOWEST_HEIGHT + np.arange(LEVELS) * HEIGHT_STEP) ** 3 / 3
     integral = np.zeros(count)
     for voxel in order[::-1]:
         successor = successors[voxel]
-        below = cubes[levels[successor]] if successor != voxel else 0.0
+        below = cubes[levels[successor] if successor != voxel else 0]
         part = np.sqrt(extents[voxel]) * (cubes[levels[voxel]] - below)
         integral[voxel] = integral[successor] + part
     return integral

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ravenry.imaging.compiled import each
+from ravenry.imaging.compiled import each, kernel
 from ravenry.inference.design import Design
 from ravenry.inference.permutations import p_values, permutations_within
 from ravenry.inference.tfce import enhance, neighbours_of
@@ -88,9 +88,26 @@ def _statistics(
         lengths = np.linalg.norm(residuals, axis=0)
         units = (residuals / np.where(lengths > 1e-6, lengths, np.inf)).astype(np.float32)
         shares = (columns @ units).reshape(moving.shape[1], len(orders), -1)
-        unexplained = np.maximum(1 - np.einsum("cov,cov->ov", shares, shares), 1e-6)
-        effect = shares[0] if tested == 1 else np.linalg.norm(shares[:tested], axis=0)
-        statistics[:, part] = effect * np.sqrt(freedom / tested / unexplained)
+        _from_shares(shares, tested, freedom, statistics, start)
 
     each(fill, range(0, voxels, VOXELS_AT_ONCE))
     return statistics
+
+
+@kernel
+def _from_shares(shares: np.ndarray, tested: int, freedom: int, out: np.ndarray, start: int) -> None:
+    """From (columns, orders, voxels) projections of unit residuals, the tested columns first."""
+    voxels, scale = shares.shape[2], np.float32(freedom / tested)
+    explained = np.empty(voxels, np.float32)
+    for order in range(shares.shape[1]):
+        effect = out[order, start : start + voxels]
+        explained[:] = 0
+        for column in range(len(shares)):
+            share = shares[column, order]
+            for k in range(voxels):
+                explained[k] += share[k] * share[k]
+            if column == tested - 1:
+                for k in range(voxels):
+                    effect[k] = share[k] if tested == 1 else np.sqrt(explained[k])
+        for k in range(voxels):
+            effect[k] *= np.sqrt(scale / max(np.float32(1) - explained[k], np.float32(1e-6)))

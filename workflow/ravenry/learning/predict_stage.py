@@ -7,9 +7,9 @@ import pandas as pd
 
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.files import write_json, write_table
-from ravenry.cohort.jobs import Study
+from ravenry.cohort.jobs import USABLE, Study
 from ravenry.imaging.template import load_template
-from ravenry.inference.design import USABLE, encode
+from ravenry.inference.design import encode
 from ravenry.learning.files import predictions_summary
 from ravenry.learning.model import Model, refit_advice
 from ravenry.learning.preparation import preparation

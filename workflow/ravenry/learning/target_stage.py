@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.files import replacing, write_json, write_table
-from ravenry.cohort.jobs import Settings, Study, Target
+from ravenry.cohort.jobs import ICV, Settings, Study, Target
 from ravenry.imaging.compiled import use_threads
 from ravenry.imaging.template import load_template
 from ravenry.inference.association import association
@@ -145,8 +145,8 @@ def _baselines(
 ) -> Result:
     design = repeats[0][0]
     scorers = {"linear_voxels": baselines.linear_voxels(procedure.store.gram())}
-    volumes = study.variables.reindex(index=list(design.scans), columns=["icv"])["icv"]
-    if target != "icv" and volumes.notna().all():
+    volumes = study.variables.reindex(index=list(design.scans), columns=[ICV])[ICV]
+    if target != ICV and volumes.notna().all():
         scorers["head_size"] = baselines.head_size(volumes.to_numpy(float))
     rivals = {
         name: metrics.summary(design, procedure.out_of_fold(repeats, scorer).mean(axis=0), rng)
