@@ -26,6 +26,9 @@ os.chdir(OUT)  # also under --directory, where Snakemake ignores the line above
 
 SIZE = GRAPH.size
 CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+if CONDA:
+    # Or pip would skip a library that the user has in ~/.local, where jobs do not look.
+    os.environ["PIP_IGNORE_INSTALLED"] = "1"
 SCRIPT = script_prefix(OUT, CONDA)
 SCAN_SCRIPT = script_prefix(OUT, CONDA, *ONE_BLAS_THREAD)
 # Inside a cluster job a retry would get no more memory or time, so only the scheduler retries.

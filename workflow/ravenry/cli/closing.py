@@ -1,5 +1,6 @@
 """The last lines of a run, and its exit status."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -11,13 +12,21 @@ from ravenry.pipeline.workspace import read_record
 LOG_LINES = 12
 
 
+def _lines(log: Path) -> list[str]:
+    return log.read_text(encoding="utf-8", errors="replace").splitlines()
+
+
 def _explain_stop(plan: Plan, log: Path) -> None:
-    said = log.read_text(encoding="utf-8", errors="replace")
+    said = "\n".join(_lines(log))
     if "on user request" in said or "Will exit after finishing" in said:
         raise KeyboardInterrupt
-    notes = (read_record(plan.workspace.step_record(f"{name}.attempt")) for name in plan.steps)
-    causes = [f"error: the {note['stage']} step failed: {note['cause']}" for note in notes if note]
-    print(*(causes or said.splitlines()[-LOG_LINES:]), sep="\n", file=sys.stderr)
+    # Snakemake names the log of a job that failed, and the log's last line says why.
+    causes = []
+    for name in dict.fromkeys(re.findall(r"log: (\S+) \(check log", said)):
+        if (path := plan.request.root / name).exists():
+            last = (_lines(path) or ["the job was stopped from outside"])[-1]
+            causes += [] if last.startswith("Done in") else [f"error: {name}: {last}"]
+    print(*(causes or said.splitlines())[-LOG_LINES:], sep="\n", file=sys.stderr)
     print(f"error: the run did not finish. Logs are in {log.parent}.", file=sys.stderr)
 
 
