@@ -194,4 +194,6 @@ def about_shape(structure: Structure, test: ShapeTest) -> Claim:
         f"{verdict('shape', metrics)} {verdict('volume', metrics['volume'])} "
         f"Tested in {who}, {say.adjusted(test.adjusted_for)}."
     )
-    return Claim(structure.name, text)
+    if say.significant(metrics["volume"]["p_value_holm"]) and ICV not in test.adjusted_for:
+        text += " The volume may reflect head size."
+    return Claim(structure.name, " ".join([text, *metrics["notes"]]))

@@ -109,7 +109,9 @@ def _maps(analyses: list[Metrics], settings: Settings, cite: Citations) -> list[
     return [
         f"{_wavelets(settings)}.",
         *_prediction(analyses, cite),
-        "Intervals are 95% intervals over people.",
+        "Linear models of all voxels, and of intracranial volume alone, served as baselines on the "
+        "same folds. The 95% intervals are over people (Wilson's for shares of a group, and "
+        "otherwise by bootstrap), and leave out the variation between training sets.",
         *_whole_brain_test(analyses, cite),
         *_voxelwise(analyses, cite),
     ]
@@ -228,7 +230,8 @@ def _voxelwise(analyses: list[Metrics], cite: Citations) -> list[str]:
     if any(own["beats_chance"] for own in analyses):
         sentences.append(
             "Difference maps average the paths of training scans along the gradient of the "
-            f"model's output, after the inverse wavelet transform {cite('classification')}."
+            "model's output, after the inverse wavelet transform and smoothing "
+            f"{cite('classification')}."
         )
     return sentences
 

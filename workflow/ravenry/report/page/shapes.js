@@ -19,7 +19,8 @@ class Scene {
   constructor(canvas, view, radius) {
     this.canvas = canvas;
     this.view = view;
-    this.zoom = (0.49 * Math.min(canvas.width, canvas.height)) / radius;
+    // A long shape may just overflow when it stands upright; the view opens with it lying.
+    this.zoom = (0.43 * canvas.width) / radius;
     this.image = new ImageData(canvas.width, canvas.height);
     this.depth = new Float32Array(canvas.width * canvas.height).fill(-Infinity);
   }
