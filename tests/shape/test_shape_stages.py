@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import read_json
+from ravenry.cohort.files import read_json, write_json
 from ravenry.cohort.jobs import ScanJob, Study, Target
 from ravenry.cohort.layout import Layout
 from ravenry.shape import cohort_stage, fit_stage, results
@@ -129,6 +129,23 @@ def test_a_target_with_too_few_people_is_skipped(study):
     skipped = metrics(study, "bulging", "rare")
     assert (skipped["status"], skipped["p_value"]) == ("skipped", None)
     assert "too few people" in skipped["reason"]
+
+
+def test_copies_of_one_mask_do_not_differ(study, tmp_path):
+    layout, names = Layout(tmp_path, "space"), study.scans.index[:13]
+    for name in names:
+        write_json(
+            layout.scan(name).record("shape"),
+            read_json(study.layout.scan(names[0]).record("shape")),
+        )
+    write_json(layout.scan("sub-13").record("fit"), {"reason": "no segmentation was given"})
+    variables = study.variables.assign(group=np.where(np.arange(len(study.scans)) < 6, "a", "b"))
+    copies = Study(study.scans[:14], variables, TARGETS[:1], study.settings, layout)
+    cohort_stage.run(copies)
+    found = metrics(copies, "bulging", "group")
+    assert (found["p_value"], found["volume"]["p_value"]) == (1, 1)
+    assert found["deformation"]["peak_mm"] == 0
+    assert found["left_out"] == {"sub-13": "no segmentation was given"}
 
 
 def test_holms_correction():

@@ -32,7 +32,8 @@ class GroupDeformation:
 def descriptors(coefficients: np.ndarray, degree: int) -> np.ndarray:
     """(n, 3·(degree + 1)²), scaled so that distances are root-mean-square millimetres."""
     low = harmonics.at_degree(coefficients, degree).reshape(len(coefficients), -1)
-    return (low - low.mean(0)) / np.sqrt(4 * np.pi)
+    # Rounded, or a kernel scaled to the data would find structure in copies' rounding errors.
+    return ((low - low.mean(0)) / np.sqrt(4 * np.pi)).round(7)
 
 
 def normal_movement(shape: np.ndarray, movement: np.ndarray) -> np.ndarray:

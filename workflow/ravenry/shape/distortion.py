@@ -73,11 +73,9 @@ def _energy(
         barrier = AREA_WEIGHT * area * area * inverse + 0.5 * pull * (
             cot_a * uu + cot_b * vv + cot_c * ww
         )
-        total += barrier
-        push = -0.5 * barrier * inverse
+        total += barrier + AREA_WEIGHT * mapped
+        push = 0.5 * (AREA_WEIGHT - barrier * inverse)
         pa, pb, pc = pull * cot_a, pull * cot_b, pull * cot_c
-        total += AREA_WEIGHT * mapped
-        push += 0.5 * AREA_WEIGHT
         gradient[a] += push * nx + pb * vx - pc * wx
         gradient[a + one] += push * ny + pb * vy - pc * wy
         gradient[a + two] += push * nz + pb * vz - pc * wz

@@ -35,25 +35,25 @@ def indices(degree: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def basis(points: np.ndarray, degree: int) -> np.ndarray:
     """(N, (degree + 1)²): every harmonic at N unit vectors."""
-    degrees, orders, is_sine = indices(degree)
-    x, y, z = points.T
-    legendre = sph_legendre_p_all(degree, degree, np.arccos(z.clip(-1, 1)))[0]
-    angles = np.arange(degree + 1)[:, None] * np.arctan2(y, x)
-    waves = np.stack([np.cos(angles), np.sin(angles)])[is_sine.astype(int), orders]
-    return (legendre[degrees, orders] * waves).T * np.where(orders > 0, math.sqrt(2), 1)
+    return _partial_derivatives(points, degree, 0, 0)
 
 
 def gradients(points: np.ndarray, degree: int) -> np.ndarray:
     """(2, N, (degree + 1)²): every harmonic's slope to the south and to the east, off the poles."""
+    east = _partial_derivatives(points, degree, 0, 1) / np.hypot(*points.T[:2])[:, None]
+    return np.stack([_partial_derivatives(points, degree, 1, 0), east])
+
+
+def _partial_derivatives(points: np.ndarray, degree: int, polar: int, azimuthal: int) -> np.ndarray:
     degrees, orders, is_sine = indices(degree)
     x, y, z = points.T
-    heights, ring = np.unique(z, return_inverse=True)
-    legendre = sph_legendre_p_all(degree, degree, np.arccos(heights), diff_n=1)[:, degrees, orders]
-    value, slope = (legendre.mT * np.where(orders > 0, math.sqrt(2), 1))[:, ring]
-    phase = np.arctan2(y, x)[:, None] * orders - is_sine * np.pi / 2
-    return np.stack(
-        [slope * np.cos(phase), -orders * value * np.sin(phase) / np.hypot(x, y)[:, None]]
-    )
+    heights, ring = np.unique(z.clip(-1, 1), return_inverse=True)
+    legendre = sph_legendre_p_all(degree, degree, np.arccos(heights), diff_n=polar)[polar]
+    scales = np.where(orders > 0, math.sqrt(2), 1) * orders**azimuthal
+    values = (legendre[degrees, orders].T * scales)[ring]
+    angles = np.arctan2(y, x)[:, None] * np.arange(degree + 1) + azimuthal * np.pi / 2
+    values *= np.hstack([np.cos(angles), np.sin(angles)])[:, orders + is_sine * (degree + 1)]
+    return values
 
 
 @cache

@@ -22,6 +22,7 @@ _MAPPED_VERTICES = 2000
 _VERTICES_A_HARMONIC = 6
 _SMOOTHING_ROUNDS = 10
 _MEASURED_POINTS = 3000
+_FEWEST_RINGS = 48
 _SUBDIVISIONS = 4
 
 
@@ -55,7 +56,7 @@ def fit_mask(mask: np.ndarray, affine: np.ndarray, degree: int = 15) -> Fit:
     flipped = int(np.sum(~(mesh.cone_volumes(points, faces) > 0)))
     if flipped:
         raise UnusableScan(f"the surface could not be mapped to a sphere: {flipped} triangles flip")
-    rings = max(48, 2 * degree + 2)
+    rings = max(_FEWEST_RINGS, degree * 4 // 3)
     samples = _sample(points, faces, vertices, harmonics.quadrature(rings)[0])
     coefficients = _on_own_axes(harmonics.projection(rings, degree) @ samples)
     return Fit(
