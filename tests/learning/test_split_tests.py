@@ -63,7 +63,7 @@ def test_identical_people_give_no_difference():
 
 
 def test_too_few_people_are_refused():
-    with pytest.raises(InputError, match="8 people in each group"):
+    with pytest.raises(InputError, match="10 people in each group"):
         table(np.eye(10), np.arange(10) % 2)
 
 

@@ -19,8 +19,8 @@ from ravenry.inference.permutations import PermutationResult
 from ravenry.learning.kernels import median_distance, rbf, squared_distances
 from ravenry.learning.kfda import fisher_direction, relabelled
 
-# This holds out five a group. With fewer, the bootstrap test rejects a true null too often.
-FEWEST_IN_A_GROUP = 8
+# This holds out six a group. With fewer, the bootstrap test rejects a true null too often.
+FEWEST_IN_A_GROUP = 10
 TRAINING_SHARE = 150 / 353
 FOLDS = 5
 # Smoothest first, since the first of equally good choices wins. Widths are in median distances,
