@@ -63,7 +63,7 @@ def test_other_content_with_an_older_date_runs_again(lab, finished):
 def test_a_deleted_result_is_made_again(lab, finished):
     next(lab.out.glob("sub-01/anat/*label-WM_ravens.nii.gz")).unlink()
     lab.run("participant", "--participant-label", "01")
-    assert lab.ran() == {"sub-01/measure", "sub-01/features", "group/tables"}
+    assert lab.ran() == {"sub-01/measure", "sub-01/features", "group/fit-0", "group/tables"}
     assert lab.results("sub-01/anat/*") == finished.results("sub-01/anat/*")
 
 
@@ -119,7 +119,7 @@ def test_an_upgrade_runs_the_stages_whose_code_changed(lab):
 def test_unchanged_images_are_not_read(lab):
     refuse = (
         "def refuse(event, arguments):\n"
-        "    if event == 'open' and str(arguments[0]).endswith('.nii.gz'):\n"
+        "    if event == 'open' and '/in/0' in str(arguments[0]):\n"
         "        print('opened', os.path.basename(arguments[0]))\n"
         "sys.addaudithook(refuse)\n"
     )

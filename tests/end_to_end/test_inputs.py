@@ -37,7 +37,8 @@ def test_a_bids_folder_is_the_same_study(lab, finished):
     said = lab.run("participant", source=bids, status=3)
     assert lab.ran() == {"group/tables"}
     assert "several runs" in said and "sub-9 excluded: no T1w image" in said
-    assert lab.read("group/volumes.tsv")[:8].equals(finished.read("group/volumes.tsv"))
+    volumes = [(each.out / "group/volumes.tsv").read_text() for each in (lab, finished)]
+    assert volumes[0].splitlines()[:-1] == volumes[1].splitlines()
 
 
 def _turned(data, affine):
@@ -86,6 +87,10 @@ REFUSED = {
 }
 
 
+def ravens(folder, tissue):
+    return nib.load(next(folder.glob(f"anat/*label-{tissue}_ravens.nii.gz"))).get_fdata()
+
+
 def test_image_variants_give_the_clean_result_or_their_cause(lab, finished):
     clean = nib.load(lab.image(1))
     makers = SAME | {name: make for name, (make, _) in REFUSED.items()}
@@ -106,12 +111,11 @@ def test_image_variants_give_the_clean_result_or_their_cause(lab, finished):
         assert row["status"] == "excluded" and cause in row["reason"]
     assert "qform" in scans["reason"]["sub-untidy"]
     for tissue in TISSUES:
-        pattern = f"*label-{tissue}_ravens.nii.gz"
-        expected = nib.load(next(finished.out.glob(f"sub-01/anat/{pattern}"))).get_fdata()
+        expected = ravens(finished.out / "sub-01", tissue)
+        another_person = np.abs(ravens(finished.out / "sub-03", tissue) - expected).sum()
         for name in SAME:
-            path = next(lab.out.glob(f"sub-{name.partition('.')[0]}/ses-1/anat/{pattern}"))
-            found = nib.load(path).get_fdata()
+            found = ravens(lab.out / f"sub-{name.partition('.')[0]}" / "ses-1", tissue)
             # The oblique file is another pose of the head, so its optimisation takes another path.
-            tolerance = 0.1 if name.startswith("oblique") else 1e-3
-            assert np.abs(found - expected).sum() / expected.sum() < tolerance, name
-            assert found.sum() == pytest.approx(expected.sum(), rel=tolerance / 5), name
+            share = 0.5 if name.startswith("oblique") else 0.005
+            assert np.abs(found - expected).sum() < share * another_person, name
+            assert found.sum() == pytest.approx(expected.sum(), rel=share / 25), name

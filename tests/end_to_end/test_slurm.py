@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -51,6 +50,13 @@ def ask(*command):
     return subprocess.run(command, capture_output=True, text=True).stdout
 
 
+def jobs_of(scan):
+    """The ID, state, megabytes and minutes of each job that was submitted for the scan."""
+    listed = ask("squeue", "--noheader", "--states=all", "--sort=i", "--format=%i %T %m %l")
+    jobs = re.findall(r"(\d+) (\w+) (\d+)M (\d+):", listed)
+    return [job for job in jobs if scan in ask("scontrol", "write", "batch_script", job[0], "-")]
+
+
 def eventually(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (answer := condition()):
@@ -92,17 +98,17 @@ def slurm(needs):
 def test_a_cluster_gives_the_same_results_though_a_job_is_cancelled(
     slurm, lab, finished, installed
 ):
+    assert "would misread" in lab.run("--", "--profile", "slurm", status=2)
+    lab.folder = lab.folder.rename(lab.folder.with_name("Zoë's lab"))
     for scan in ("sub-01", "sub-02"):
         lab.forget(scan)
-    shutil.rmtree(lab.out / "logs")
     arguments = ["--target", "diagnosis", "--", "--profile", "slurm"]
     process = lab.start(lab.command(*arguments), python=installed, env={"PYTHONPATH": ""})
     try:
         lab.wait_for("logs/sub-01/anatomy.log", process)
         # A cluster job reads its own specification, and never the table.
         lab.table.unlink()
-        running = ask("squeue", "--noheader", "--format=%i %k").splitlines()
-        ask("scancel", next(line.split()[0] for line in running if "sub-01" in line))
+        ask("scancel", jobs_of("sub-01")[0][0])
         said = process.communicate(timeout=900)[0]
     finally:
         process.kill()
@@ -110,8 +116,7 @@ def test_a_cluster_gives_the_same_results_though_a_job_is_cancelled(
     numbers = ("sub-*/anat/*", "group/*.tsv", "group/**/metrics.json")
     assert lab.results(*numbers) == finished.results(*numbers)
 
-    jobs = ask("squeue", "--noheader", "--states=all", "--sort=i", "--format=%k %T %m %l")
-    first, second = re.findall(r"sub-01\S* (\w+) (\d+)M (\d+):", jobs)
-    assert (first[0], second[0]) == ("CANCELLED", "COMPLETED")
-    assert [int(amount) for amount in second[1:]] == [2 * int(amount) for amount in first[1:]]
-    assert len(re.findall("sub-02", jobs)) == 1
+    first, second = jobs_of("sub-01")
+    assert (first[1], second[1]) == ("CANCELLED", "COMPLETED")
+    assert [int(amount) for amount in second[2:]] == [2 * int(amount) for amount in first[2:]]
+    assert len(jobs_of("sub-02")) == 1

@@ -9,14 +9,14 @@ from ravenry.pipeline.planning import Job, Plan
 # CPU seconds and megabytes of a per-scan job: a fixed part, and one at 1 mm that follows the
 # number of voxels in the template's grid.
 SCAN_SECONDS = {
-    "anatomy": (4.0, 0.0),
-    "register": (1.2, 4.0),
-    "measure": (1.5, 2.0),
+    "anatomy": (2.7, 0.8),
+    "register": (2.8, 2.5),
+    "measure": (1.4, 2.0),
     "features": (0.4, 0.4),
-    "fit": (0.6, 0.0),
+    "fit": (0.3, 0.0),
 }
 ANTS_SECONDS = (10.0, 280.0)
-SCAN_MEGABYTES = {"anatomy": (15, 0), "register": (5, 15), "measure": (1, 20), "features": (4, 0)}
+SCAN_MEGABYTES = {"anatomy": (1, 5), "register": (14, 2), "measure": (1, 12), "features": (4, 0)}
 # CPU seconds of a cohort step: a fixed part, and one for each scan.
 STEP_SECONDS = {
     "template": (3, 0),

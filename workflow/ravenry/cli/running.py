@@ -1,6 +1,7 @@
 """A command from start to end: check, plan, run Snakemake, and say how it went."""
 
 import os
+import sys
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +14,7 @@ from ravenry.pipeline.checking import Request, check
 from ravenry.pipeline.staging import claim, plan_run, stage
 from ravenry.pipeline.workspace import Workspace
 
+SLOW_TO_HASH = 500
 OPTIONS = (
     *("command", "model", "input", "output", "level"),
     *("targets", "covariates", "site", "participants", "participant_label"),
@@ -71,6 +73,8 @@ def run_command(options: Namespace) -> int:
 
     scheduler = Scheduler(request.root, cores, options.snakemake)
     with claim(request.root):
+        if len(request.cohort.active) >= SLOW_TO_HASH:
+            print("Looking for changes. New images are read once for that.", file=sys.stderr)
         plan = plan_run(request, scheduler.only_looks)
         stage(plan, scheduler.only_looks)
         succeeded = scheduler.run(plan)

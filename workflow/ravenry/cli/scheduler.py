@@ -1,6 +1,7 @@
 """Snakemake, run in this process: whatever ends the command ends the scheduling too."""
 
 import io
+import re
 import shutil
 import subprocess
 import sys
@@ -66,6 +67,9 @@ class Scheduler:
         if self._arguments.config or self._arguments.configfile:
             raise InputError("Give settings before --, with --set or --config.")
         self._arguments.config = [planned_argument(root)]
+        self._on_cluster = self._arguments.executor not in (None, "local")
+        if self._on_cluster and re.search(r'[$`"\\]', str(root)):
+            raise InputError(f"A cluster's shell would misread {root}. Give an OUT without $`\"\\.")
         # Without accounting, the executor would ask sacct about its jobs for ever.
         if self._arguments.executor == "slurm" and not _has_accounting():
             self._arguments.slurm_status_command = "squeue"
@@ -78,7 +82,7 @@ class Scheduler:
         with the square of the cohort. A cluster's jobs end in bunches, and need no waves.
         """
         arguments, last = self._arguments, STAGES[-1].name
-        if arguments.executor not in (None, "local") or any(getattr(arguments, c) for c in CHOICES):
+        if self._on_cluster or any(getattr(arguments, c) for c in CHOICES):
             return []
         pending = [stamp(job.name) for job in plan.jobs if job.rule == last and job.why]
         size = SCANS_A_CORE_IN_A_WAVE * (arguments.cores or 1)

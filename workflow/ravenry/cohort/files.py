@@ -66,6 +66,6 @@ def write_table(path: Path, table: "pd.DataFrame") -> None:
     table = table.rename(columns=as_text)
     for place, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":
-            table.isetitem(place, table.iloc[:, place].map(as_text))
+            table.isetitem(place, table.iloc[:, place].map(as_text).to_numpy())
     with replacing(path) as partial:
         table.to_csv(partial, sep="\t", index=False, na_rep="n/a", float_format="%.8g")

@@ -24,7 +24,7 @@ def _lost_scans(study: Study) -> list[str]:
         predicted = pd.read_csv(study.layout.predictions, sep="\t", dtype=str)
         refused = predicted[predicted["status"] == "excluded"].fillna("")
         for row in refused.itertuples():
-            name = scan_name(row.participant_id, row.session_id)
+            name = scan_name(str(row.participant_id), str(row.session_id))
             if scans.at[name, "status"] in USABLE:
                 lines.append(f"{name} excluded: {row.reason}")
     return lines + [f"{name} has no shapes: {why}" for name, why in failed_fits(study).items()]
