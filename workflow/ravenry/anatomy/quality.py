@@ -47,11 +47,11 @@ FIGURES = {
         "Shading", "", "Ratio of the brightest to the darkest part of the bias field.", HIGH, 0.15,
     ),
     "jacobian_min": Figure(
-        "Least Jacobian", "", "The smallest local volume relative to the template, head size aside.",
+        "Least Jacobian", "", "Least local volume over the template's, head size aside.",
         LOW, 0.4, usable=(0, np.inf),
     ),
     "jacobian_max": Figure(
-        "Greatest Jacobian", "", "The largest local volume relative to the template, head size aside.",
+        "Greatest Jacobian", "", "Most local volume over the template's, head size aside.",
         HIGH, 0.4,
     ),
     "out_of_view": Figure(
@@ -66,9 +66,9 @@ FIGURES = {
         "Intracranial volume", "mm³", "GM, WM and CSF together.",
         EITHER, 0.08, usable=(6e5, 2.6e6),
     ),
-    "gm": Figure("Grey matter", "mm³", "Volume of grey matter.", EITHER, 0.08, usable=(2.5e5, 1.4e6)),
-    "wm": Figure("White matter", "mm³", "Volume of white matter.", EITHER, 0.1, usable=(1.5e5, 1.1e6)),
-    "csf": Figure("CSF", "mm³", "Volume of CSF inside the brain mask.", HIGH, 0.25),
+    "gm": Figure("Grey matter", "mm³", "Its volume.", EITHER, 0.08, usable=(2.5e5, 1.4e6)),
+    "wm": Figure("White matter", "mm³", "Its volume.", EITHER, 0.1, usable=(1.5e5, 1.1e6)),
+    "csf": Figure("CSF", "mm³", "Its volume inside the brain mask.", HIGH, 0.25),
 }  # fmt: skip
 
 

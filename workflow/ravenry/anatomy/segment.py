@@ -110,10 +110,7 @@ def _box_around(warp: Warp, template: Template, grid: Grid, mask: np.ndarray | N
     points = warp(centres(depth.grid, depth.data > -REACH_MM - 4))
     if mask is not None:
         points = np.hstack([points, centres(grid, mask)])
-    indices = move(np.linalg.inv(grid.affine), points)
-    low = np.maximum(np.floor(indices.min(axis=1)), 0).astype(int)
-    high = np.minimum(np.ceil(indices.max(axis=1)) + 1, grid.shape).astype(int)
-    return tuple(map(slice, low.tolist(), high.tolist()))
+    return grid.box_around(points)
 
 
 def _every(spacing: float, grid: Grid) -> np.ndarray:

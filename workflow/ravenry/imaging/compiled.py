@@ -1,9 +1,10 @@
 """Compiling hot loops with numba, caching them safely, and running them on several threads."""
 
+import fcntl
 import hashlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,24 @@ class _SharedCache(FunctionCache):
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _OneFilePerKey(self._cache_path, self._impl.filename_base, stamp)
+        self._turn = ExitStack()
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """On a miss, wait for any job that is compiling this kernel, rather than do it too."""
+        found = super().load_overload(sig, target_context)
+        if found is None:
+            self._turn.close()
+            with suppress(OSError):  # without locks, each job compiles for itself
+                lock = Path(self._cache_path, f"{self._impl.filename_base}.lock")
+                fcntl.flock(self._turn.enter_context(lock.open("a")), fcntl.LOCK_EX)
+                found = super().load_overload(sig, target_context)
+        if found is not None:
+            self._turn.close()
+        return found
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with self._turn:
+            super().save_overload(sig, data)
 
 
 def kernel(function: Callable | None = None, *, fastmath: bool = True, **options: Any) -> Any:

@@ -69,7 +69,7 @@ def write_nifti(path: Path, image: nib.Nifti1Image) -> None:
     image.header.set_xyzt_units("mm")
     image.set_qform(image.affine, code="aligned")
     with replacing(path) as partial:
-        # ISA-L compresses several times faster than zlib; without a date, equal maps are equal files.
+        # ISA-L is several times faster than zlib. Without a date, equal maps are equal files.
         partial.write_bytes(igzip.compress(image.to_bytes(), compresslevel=2, mtime=0))
 
 

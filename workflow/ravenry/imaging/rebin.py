@@ -10,28 +10,33 @@ def rebin(volume: Volume, grid: Grid) -> Volume:
 
     The two grids have the same axes, as `Grid.at` and `Grid.window` give them.
     """
-    data = np.asarray(volume.data, dtype=np.float32)
-    if volume.grid.matches(grid):
-        return Volume(data, grid.affine)
     to_source = np.linalg.solve(volume.affine, grid.affine)
     scales = np.diag(to_source)[:3]
     if not np.allclose(to_source[:3, :3], np.diag(np.abs(scales)), atol=1e-3):
         raise ValueError("rebinning needs grids with the same axes")
-    weights = []
-    for axis, scale in enumerate(scales):
-        edges = to_source[axis, 3] + scale * (np.arange(grid.shape[axis] + 1) - 0.5)
-        passed = np.clip(edges[:, None] - np.arange(data.shape[axis]) + 0.5, 0, 1)
-        weights.append(np.diff(passed, axis=0) / scale)
-    return Volume(along_axes(data, weights), grid.affine)
+    data = volume.data
+    # NIfTI files hold x fastest; going through memory in its own order is much quicker.
+    flipped = data.ndim == 3 and abs(data.strides[0]) < abs(data.strides[2])
+    data = data.T if flipped else data
+    for position, axis in enumerate((2, 1, 0) if flipped else (0, 1, 2)):
+        edges = to_source[axis, 3] + 0.5 + scales[axis] * (np.arange(grid.shape[axis] + 1) - 0.5)
+        data = _means_between(data, position, edges.round(4))
+    return Volume(np.ascontiguousarray(data.T if flipped else data, np.float32), grid.affine)
 
 
-def along_axes(data: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
-    """Multiply each of the first three axes by its matrix (new length, old length)."""
-    x, y, z = (matrix.astype(data.dtype) for matrix in matrices)
-    if data.flags.f_contiguous and data.ndim == 3 and not data.flags.c_contiguous:
-        return np.ascontiguousarray(along_axes(data.T, [z, y, x]).T)
-    channels = data.shape[3:]
-    result = (x @ data.reshape(data.shape[0], -1)).reshape(len(x), data.shape[1], -1)
-    result = (y @ result).reshape(len(x) * len(y), data.shape[2], *channels)
-    result = z @ result if channels else result @ z.T
-    return result.reshape(len(x), len(y), len(z), *channels)
+def _means_between(data: np.ndarray, axis: int, edges: np.ndarray) -> np.ndarray:
+    """Means along one axis between evenly spaced edges, where voxel n reaches from n to n + 1."""
+    length = data.shape[axis]
+    if np.array_equal(edges, np.arange(length + 1)):
+        return data
+    first, width = np.floor(edges[:-1]), edges[1] - edges[0]
+    total = None
+    for offset in range(int(np.ceil(edges[1:] - first).max())):
+        voxel = first + offset
+        overlap = np.minimum(edges[1:], voxel + 1) - np.maximum(edges[:-1], voxel)
+        weights = np.maximum(overlap, 0) * ((voxel >= 0) & (voxel < length)) / width
+        part = data.take(voxel.astype(int), axis, mode="clip").astype(np.float32, copy=False)
+        part *= weights.astype(np.float32).reshape(-1, *[1] * (data.ndim - axis - 1))
+        total = part if total is None else np.add(total, part, out=total)
+    assert total is not None
+    return total

@@ -90,3 +90,13 @@ def within(array: np.ndarray, x: float, y: float, z: float) -> bool:
         & (y + half < array.shape[1])
         & (z + half < array.shape[2])
     )
+
+
+@loop(forceinline=True)
+def triple_product(a: tuple, b: tuple, c: tuple) -> float:
+    """The signed volume that three vectors span."""
+    return (
+        a[0] * (b[1] * c[2] - b[2] * c[1])
+        - a[1] * (b[0] * c[2] - b[2] * c[0])
+        + a[2] * (b[0] * c[1] - b[1] * c[0])
+    )

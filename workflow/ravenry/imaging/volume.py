@@ -46,6 +46,13 @@ class Grid:
         indices = np.indices((2, 2, 2)).reshape(3, -1) * np.array(self.shape)[:, None] - 0.5
         return move(self.affine, indices)
 
+    def box_around(self, points: np.ndarray) -> Box:
+        """The indices that enclose points (3, n), as far as the grid goes."""
+        indices = move(np.linalg.inv(self.affine), points)
+        low = np.maximum(np.floor(indices.min(axis=1)), 0).astype(int)
+        high = np.minimum(np.ceil(indices.max(axis=1)) + 1, self.shape).astype(int)
+        return tuple(map(slice, low.tolist(), high.tolist()))
+
     def matches(self, other: "Grid") -> bool:
         return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-3)
 

@@ -4,10 +4,11 @@ After Shen and Davatzikos, "HAMMER: hierarchical attribute matching mechanism fo
 registration". Tissue labels are fractions here, so every attribute varies smoothly with position.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ravenry.imaging.compiled import each
 from ravenry.imaging.filters import convolve, gaussian_taps, smooth_voxels
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.template import Template
@@ -37,8 +38,24 @@ class Anatomy:
     def layers(self) -> tuple[np.ndarray, ...]:
         return self.intensity, self.gm, self.wm, self.csf
 
+    @property
+    def brain(self) -> np.ndarray:
+        return self.gm + self.wm + self.csf > 0.5
+
+    def sharpened(self, power: float) -> "Anatomy":
+        """The same, with GM and WM pushed towards 0 and 1."""
+        if power == 1:
+            return self
+        mixed = np.flatnonzero((self.gm > 0) | (self.wm > 0))
+        grey, white = self.gm.take(mixed), self.wm.take(mixed)
+        raised = np.stack([grey, white, np.maximum(1 - grey - white, 0)]) ** np.float32(power)
+        gm, wm = np.zeros_like(self.gm), np.zeros_like(self.wm)
+        gm.ravel()[mixed], wm.ravel()[mixed] = raised[:2] / raised.sum(axis=0)
+        return replace(self, gm=gm, wm=wm)
+
     def on(self, grid: Grid) -> "Anatomy":
-        return Anatomy(grid, *(rebin(Volume(a, self.grid.affine), grid).data for a in self.layers))
+        volumes = [Volume(layer, self.grid.affine) for layer in self.layers]
+        return Anatomy(grid, *each(lambda volume: rebin(volume, grid).data, volumes))
 
 
 def edge_types(anatomy: Anatomy) -> list[np.ndarray]:

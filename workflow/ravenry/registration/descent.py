@@ -1,41 +1,77 @@
 """Following the forces: small, smooth steps composed into a warp that does not fold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ravenry.imaging.compiled import in_parts, loop
 from ravenry.imaging.filters import smooth_voxels
-from ravenry.imaging.trilinear import trilinear
+from ravenry.imaging.trilinear import trilinear, triple_product
 from ravenry.imaging.volume import bounding_box
 from ravenry.registration.forces import Forces
 from ravenry.registration.transform import least_jacobian
 
 LEAST_JACOBIAN = 0.05
+MOMENTUM, MEMORY = 0.9, 0.99  # Adam's two rates of decay
+STABLE_BULK = 0.6  # above this, the pressure overshoots
 
 
 @dataclass(frozen=True)
 class Pace:
-    """How one level descends. Lengths are in nodes."""
+    """How one level descends. Lengths are in nodes.
+
+    Each iteration smooths the forces, takes a step of at most about `step`, and smooths the warp.
+    `bulk` evens out the Jacobian: it resists squeezing and not sliding, which keeps noise out of
+    the RAVENS maps at little cost in fit. A force of `damping` times the typical one moves its
+    node half a step.
+    """
 
     iterations: int
-    step: float = 0.5
-    force_sigma: float = 1.0
-    warp_sigma: float = 0.7
-    momentum: float = 0.9
-    memory: float = 0.99
-    # Forces weaker than this share of the typical one move their node less than a full step.
-    damping: float = 0.1
-    last_step: float = 1.0  # as a share of the first
+    step: float
+    force_sigma: float
+    warp_sigma: float
+    bulk: float = 0.0
+    damping: float = 1.0
+
+    def smoother(self, factor: float) -> "Pace":
+        bulk = min(self.bulk * factor**2, STABLE_BULK)
+        return replace(self, warp_sigma=self.warp_sigma * factor, bulk=bulk)
+
+
+@loop
+def _silence(start: int, stop: int, joins: np.ndarray, progress: float, force: np.ndarray) -> None:
+    for i in range(start, stop):
+        for j in range(force.shape[1]):
+            for k in range(force.shape[2]):
+                for axis in range(3):
+                    force[i, j, k, axis] *= joins[i, j, k] <= progress
 
 
 @loop
 def _energy(start: int, stop: int, force: np.ndarray, totals: np.ndarray) -> None:
     for i in range(start, stop):
-        total = np.float32(0)
-        for value in force[i]:
-            total += value * value
+        total, plane = np.float32(0), force[i]
+        for n in range(len(plane)):
+            total += plane[n] * plane[n]
         totals[i] = total
+
+
+@loop
+def _pressure(start: int, stop: int, field: np.ndarray, state: np.ndarray, out: np.ndarray) -> None:
+    """At each inner node that has felt a force, a bounded stand-in for the log Jacobian."""
+    two, eight = np.float32(2), np.float32(8)
+    for i in range(max(start, 1), min(stop, len(field) - 1)):
+        for j in range(1, field.shape[1] - 1):
+            for k in range(1, field.shape[2] - 1):
+                if state[i, j, k, 3] == 0:
+                    continue
+                x, y, z = field[i + 1, j, k], field[i, j + 1, k], field[i, j, k + 1]
+                u, v, w = field[i - 1, j, k], field[i, j - 1, k], field[i, j, k - 1]
+                a = (x[0] - u[0] + two, x[1] - u[1], x[2] - u[2])
+                b = (y[0] - v[0], y[1] - v[1] + two, y[2] - v[2])
+                c = (z[0] - w[0], z[1] - w[1], z[2] - w[2] + two)
+                jacobian = max(triple_product(a, b, c), np.float32(0))
+                out[i + 1, j + 1, k + 1] = two * (jacobian - eight) / (jacobian + eight)
 
 
 @loop
@@ -45,33 +81,33 @@ def _step(
     force: np.ndarray,
     state: np.ndarray,
     rates: np.ndarray,
+    pressure: np.ndarray,
     field: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """One Adam step, composed with the warp. `state` is the mean force and its mean square."""
-    new, fresh, step, damping = rates[0], rates[1], rates[2], rates[3]
+    """One Adam step, composed with the warp.
+
+    `state` is the mean force and its mean square. `pressure` is padded by one node.
+    """
+    new, fresh, step, damping, bulk = rates[0], rates[1], rates[2], rates[3], rates[4]
     for i in range(np.uint32(start), np.uint32(stop)):
         for j in range(np.uint32(field.shape[1])):
             for k in range(np.uint32(field.shape[2])):
-                x, y, z = force[i, j, k, 0], force[i, j, k, 1], force[i, j, k, 2]
-                square = state[i, j, k, 3] + fresh * (x * x + y * y + z * z - state[i, j, k, 3])
-                if square == 0:
+                pull, mean, result = force[i, j, k], state[i, j, k], out[i, j, k]
+                mean[3] += fresh * (pull[0] ** 2 + pull[1] ** 2 + pull[2] ** 2 - mean[3])
+                if mean[3] == 0:
                     for axis in range(3):
-                        out[i, j, k, axis] = field[i, j, k, axis]
+                        result[axis] = field[i, j, k, axis]
                     continue
-                x = state[i, j, k, 0] + new * (x - state[i, j, k, 0])
-                y = state[i, j, k, 1] + new * (y - state[i, j, k, 1])
-                z = state[i, j, k, 2] + new * (z - state[i, j, k, 2])
-                state[i, j, k, 0], state[i, j, k, 1], state[i, j, k, 2] = x, y, z
-                state[i, j, k, 3] = square
-                scale = step / (np.sqrt(square) + damping)
-                x, y, z = x * scale, y * scale, z * scale
+                for axis in range(3):
+                    mean[axis] += new * (pull[axis] - mean[axis])
+                scale = step / (np.sqrt(mean[3]) + damping)
+                p, q, r = i + 1, j + 1, k + 1
+                x = scale * mean[0] + bulk * (pressure[p + 1, q, r] - pressure[i, q, r])
+                y = scale * mean[1] + bulk * (pressure[p, q + 1, r] - pressure[p, j, r])
+                z = scale * mean[2] + bulk * (pressure[p, q, r + 1] - pressure[p, q, k])
                 old = trilinear(field, np.float32(i) + x, np.float32(j) + y, np.float32(k) + z)
-                out[i, j, k, 0], out[i, j, k, 1], out[i, j, k, 2] = (
-                    x + old[0],
-                    y + old[1],
-                    z + old[2],
-                )
+                result[0], result[1], result[2] = x + old[0], y + old[1], z + old[2]
 
 
 def descend(
@@ -83,23 +119,24 @@ def descend(
     Until then it only follows its neighbours.
     """
     field = field.copy()
-    force, spare, state = (np.zeros_like(field) for _ in range(3))
+    force, spare, state = (np.zeros(field.shape, np.float32) for _ in range(3))
+    pressure = np.zeros(np.add(field.shape[:3], 2), np.float32)
     totals = np.empty(len(field))
     active = (forces.inner[..., 1] - forces.inner[..., 0]).sum() / forces.factor**3
     for done in range(pace.iterations):
-        progress = done / pace.iterations
         forces(field, spare)
+        progress = done / pace.iterations
         if joins is not None and progress < joins.max():
-            spare *= (joins <= progress)[..., None]
+            in_parts(_silence, len(field), joins, progress, spare)
         smooth_voxels(spare, pace.force_sigma, out=force)
         in_parts(_energy, len(force), force.reshape(len(force), -1), totals)
-        # These rates make running means exact from the first step on.
-        new = (1 - pace.momentum) / (1 - pace.momentum ** (done + 1))
-        fresh = (1 - pace.memory) / (1 - pace.memory ** (done + 1))
-        step = pace.step * (1 + (pace.last_step - 1) * progress)
+        if pace.bulk:
+            in_parts(_pressure, len(field), field, state, pressure)
+        # These rates make the running means exact from the first step on.
+        new, fresh = ((1 - decay) / (1 - decay ** (done + 1)) for decay in (MOMENTUM, MEMORY))
         damping = pace.damping * np.sqrt(totals.sum() / active)
-        rates = np.array([new, fresh, step, damping], np.float32)
-        in_parts(_step, len(field), force, state, rates, field, spare)
+        rates = np.array([new, fresh, pace.step, damping, pace.bulk / 2], np.float32)
+        in_parts(_step, len(field), force, state, rates, pressure, field, spare)
         smooth_voxels(spare, pace.warp_sigma, out=field)
     return field
 

@@ -13,6 +13,7 @@ from ravenry.imaging.trilinear import LANES, trilinear
 
 RADIUS = 2  # of the correlation's box, in voxels; the kernels are unrolled for it
 BOX = np.float32(1 / (2 * RADIUS + 1) ** 3)
+VARIANCE_FLOOR = np.float32(1e-3)  # weaker local contrast, with white matter at 1, counts as noise
 BORDER = 2 * RADIUS  # voxels at the grid's edges that only serve as neighbours
 
 
@@ -88,7 +89,6 @@ def _correlate(
     fixed: np.ndarray,
     moments: np.ndarray,
     warped: np.ndarray,
-    floor: float,
     inner: np.ndarray,
     outer: np.ndarray,
     terms: np.ndarray,
@@ -123,7 +123,7 @@ def _correlate(
             c = terms[2, i, j, first:last]
             for k in range(len(a)):
                 product[k] -= mean[k] * fixed_mean[k]
-                square[k] = product[k] / (max(square[k] - mean[k] * mean[k], 0) + floor)
+                square[k] = product[k] / (max(square[k] - mean[k] * mean[k], 0) + VARIANCE_FLOOR)
             for k in range(len(a)):
                 a[k] = abs(square[k]) * precision[k]
                 b[k] = a[k] * square[k]
@@ -210,7 +210,7 @@ class Forces:
 
     `fixed` is (channels, x, y, z), intensity first. `moving` holds the same channels in
     interleaved groups of four. `trust` (x, y, z) scales the weights of all but intensity. A node
-    stands for `factor`³ voxels, 1 or 8. Local variances below `floor` count as noise.
+    stands for `factor`³ voxels, 1 or 8.
 
     With `windowed`, the warped intensity is multiplied by `trust` before it is compared. That hides
     the head around a brain without giving the scan an edge that could pull.
@@ -224,12 +224,10 @@ class Forces:
         trust: np.ndarray,
         brain: np.ndarray,
         factor: int,
-        floor: float,
         windowed: bool = False,
     ) -> None:
-        self.windowed = windowed
         self.fixed, self.moving, self.trust = single(fixed), moving, single(trust)
-        self.weights, self.factor, self.floor = single(weights), factor, np.float32(floor)
+        self.weights, self.factor, self.windowed = single(weights), factor, windowed
         region = np.zeros_like(brain)
         inside = (slice(BORDER - 1, 1 - BORDER),) * 3
         region[inside] = dilate(brain, RADIUS + factor - 1, np.ones(3))[inside]
@@ -238,7 +236,7 @@ class Forces:
         box = [np.full(2 * RADIUS + 1, 1 / (2 * RADIUS + 1))] * 3
         mean = convolve(fixed[0], box)
         variance = np.maximum(convolve(fixed[0] ** 2, box) - mean**2, 0)
-        self.moments = np.stack([mean, 1 / (variance + self.floor)])
+        self.moments = np.stack([mean, 1 / (variance + VARIANCE_FLOOR)])
         self.warped = np.zeros((LANES * len(moving), *brain.shape), np.float32)
         self.terms = np.zeros((3, *brain.shape), np.float32)
 
@@ -252,7 +250,7 @@ class Forces:
 
         def correlate(start: int, stop: int) -> None:
             images = (self.fixed[0], self.moments, seen)
-            _correlate(start, stop, *images, self.floor, *spans, self.terms, *self._scratch())
+            _correlate(start, stop, *images, *spans, self.terms, *self._scratch())
 
         def gather(start: int, stop: int) -> None:
             force[start:stop] = 0

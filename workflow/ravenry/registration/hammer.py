@@ -1,77 +1,115 @@
 """The default engine: attribute vectors matched from coarse to fine, distinctive voxels first."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ravenry.imaging.filters import smooth_voxels
-from ravenry.imaging.rebin import rebin
-from ravenry.imaging.sampling import interleave
+from ravenry.imaging.compiled import each
+from ravenry.imaging.filters import coarsen, smooth
+from ravenry.imaging.sampling import interleave, resample
 from ravenry.imaging.template import Template
-from ravenry.imaging.volume import Volume
+from ravenry.imaging.trilinear import LANES
+from ravenry.imaging.volume import Volume, bounding_box
 from ravenry.registration.attributes import Anatomy, distinctiveness, edge_types, moment_invariants
 from ravenry.registration.descent import Pace, descend, unfold
 from ravenry.registration.forces import Forces
-from ravenry.registration.pyramid import brain_on, in_millimetres, in_nodes, level_grid
+from ravenry.registration.pyramid import in_millimetres, in_nodes, level_grid, node_spacing
+
+FIRST_DRIVERS = 0.15  # the share of the brain's voxels that drive from the start
 
 
 @dataclass(frozen=True)
 class Level:
+    """One voxel size, with the weights of its attributes beside an intensity weight of 1.
+
+    `hierarchy` is the share of the iterations over which the other voxels join the first drivers.
+    `sharpness` is the power that the template's fractions are raised to: it is an average of many
+    brains, and so blurred as no one brain is.
+    """
+
     spacing: float
-    factor: int
     pace: Pace
-    tissue: tuple = (1.0, 1.0, 0.0)
-    moments: float = 0.0
+    tissues: float = 2.0
     edges: float = 0.0
+    moments: float = 0.0
     hierarchy: float = 0.0
-    floor: float = 1e-3
-    intensity: float = 1.0
-    deep: float = 1.0
+    sharpness: float = 1.0
 
 
 LEVELS = (
-    Level(4.0, 1, Pace(30)),
-    Level(2.0, 1, Pace(30)),
-    Level(1.0, 2, Pace(10, step=0.25, force_sigma=0.5, warp_sigma=0.35)),
+    Level(4.0, Pace(30, 0.5, 1.0, 0.6, bulk=0.5), edges=0.2, moments=0.1, hierarchy=0.3),
+    Level(2.0, Pace(24, 0.55, 1.0, 0.45, bulk=0.55), hierarchy=0.25),
+    Level(1.0, Pace(10, 0.35, 0.4, 0.2, bulk=0.08), sharpness=1.6),
 )
 
 
-def register(moving: Anatomy, template: Template, smoothness: float = 1.0, levels=LEVELS) -> Volume:
+def register(
+    moving: Anatomy, template: Template, smoothness: float, levels: Sequence[Level] = LEVELS
+) -> Volume:
+    """Displacements in mm that take the template onto an affinely aligned scan.
+
+    Levels finer than the scan's grid are left out.
+    """
+    levels = [level for level in levels if level.spacing >= moving.grid.spacing[0]]
+    pairs = [(Anatomy.of(template), moving)]
+    for level in reversed(levels):
+        grid = level_grid(template, level.spacing)
+        pairs.append((pairs[-1][0].on(grid), pairs[-1][1].on(grid)))
+    trust = _tissue_trust(template)
     displacement = None
     for level in levels:
-        if level.spacing < moving.grid.spacing[0]:
-            break
-        grid = level_grid(template, level.spacing)
-        nodes = grid.at(level.spacing * level.factor)
-        pair = Anatomy.of(template).on(grid), moving.on(grid)
-        channels = []
-        for anatomy in pair:
-            own = list(anatomy.layers)
-            weights = [level.intensity, *level.tissue]
-            if level.moments:
-                own += moment_invariants(anatomy.wm) + moment_invariants(anatomy.gm)
-                weights += [level.moments] * 8
-            if level.edges:
-                own += edge_types(anatomy)
-                weights += [level.edges] * 3
-            channels.append(own)
-        trust = 1 - level.deep * np.minimum(
-            3 * smooth_voxels(rebin(template.nuclei, grid).data, 2 / level.spacing), 1
+        fixed, moving = pairs.pop()
+        nodes = fixed.grid.at(node_spacing(level.spacing))
+        forces = _forces(fixed, moving, level, trust)
+        joins = level.hierarchy * _joining_order(fixed) if level.hierarchy else None
+        field = descend(
+            in_nodes(displacement, nodes), forces, level.pace.smoother(smoothness), joins
         )
-        forces = Forces(
-            np.stack(channels[0]),
-            [interleave(channels[1][n : n + 4]) for n in range(0, len(weights), 4)],
-            np.array(weights),
-            trust,
-            brain_on(template, grid),
-            level.factor,
-            level.floor,
-        )
-        joins = None
-        if level.hierarchy:
-            d = distinctiveness(pair[0])
-            ranks = np.quantile(d[brain_on(template, grid)], np.linspace(0, 1, 21))
-            joins = level.hierarchy * np.clip(np.interp(d, ranks, np.linspace(1, -0.15, 21)), 0, 1)
-        field = unfold(descend(in_nodes(displacement, nodes), forces, level.pace, joins))
-        displacement = in_millimetres(field, nodes)
+        displacement = in_millimetres(unfold(field), nodes)
+    assert displacement is not None
     return displacement
+
+
+def _attributes(anatomy: Anatomy, level: Level) -> list[tuple[float, np.ndarray]]:
+    """The channels that a level compares, each with its weight."""
+    channels = [(1.0, anatomy.intensity)]
+    if level.tissues:
+        channels += [(level.tissues, anatomy.gm), (level.tissues, anatomy.wm)]
+    if level.edges:
+        channels += [(level.edges, edge) for edge in edge_types(anatomy)]
+    if level.moments:
+        for invariants in each(moment_invariants, (anatomy.gm, anatomy.wm, anatomy.csf)):
+            channels += [(level.moments, invariant) for invariant in invariants]
+    return channels
+
+
+def _forces(fixed: Anatomy, moving: Anatomy, level: Level, trust: Volume) -> Forces:
+    weights, targets = zip(*_attributes(fixed.sharpened(level.sharpness), level), strict=True)
+    sources = [channel for _, channel in _attributes(moving, level)]
+    trusted = np.ones(fixed.grid.shape, np.float32)
+    box = fixed.grid.box_around(trust.grid.corners())
+    trusted[box] = resample(trust, fixed.grid.window(box), extend=True).data
+    return Forces(
+        fixed=np.stack(targets),
+        moving=[interleave(sources[n : n + LANES]) for n in range(0, len(sources), LANES)],
+        weights=np.array(weights),
+        trust=trusted,
+        brain=fixed.brain,
+        factor=round(node_spacing(level.spacing) / level.spacing),
+    )
+
+
+def _tissue_trust(template: Template) -> Volume:
+    """0 at the deep nuclei, whose fractions come mostly from the priors and so say nothing new."""
+    near = smooth(coarsen(template.nuclei, 2.0), 2.0)
+    trust = near.holding(1 - np.minimum(3 * near.data, 1))
+    return trust.crop(bounding_box(trust.data < 1, 2)) if near.data.any() else trust
+
+
+def _joining_order(fixed: Anatomy) -> np.ndarray:
+    """0 for the first drivers, rising to 1 for the least distinctive voxels."""
+    distinct = distinctiveness(fixed)
+    shares = np.linspace(0, 1 - FIRST_DRIVERS, 18)
+    limits = np.quantile(distinct[fixed.brain], shares)
+    return np.interp(distinct, limits, np.linspace(1, 0, len(shares))).astype(np.float32)

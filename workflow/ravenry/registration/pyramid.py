@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import resample
 from ravenry.imaging.template import Template
 from ravenry.imaging.volume import Grid, Volume
@@ -13,10 +12,6 @@ def level_grid(template: Template, spacing: float) -> Grid:
     """The template's box at this voxel size, with room for each voxel's neighbourhood."""
     grid = template.grid.at(spacing)
     return grid.window(tuple(slice(-BORDER, size + BORDER) for size in grid.shape))
-
-
-def brain_on(template: Template, grid: Grid) -> np.ndarray:
-    return rebin(template.mask, grid).data > 0.5
 
 
 def in_nodes(displacement: Volume | None, nodes: Grid) -> np.ndarray:

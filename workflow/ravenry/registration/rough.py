@@ -14,10 +14,9 @@ from ravenry.registration.transform import Warp
 
 NODES_MM = 4.0
 LEVELS = (
-    (4.0, Pace(25, step=0.4, warp_sigma=0.6)),
-    (2.0, Pace(20, step=0.25, force_sigma=0.8, warp_sigma=0.5)),
+    (4.0, Pace(25, 0.4, 1.0, 0.6, damping=0.1)),
+    (2.0, Pace(16, 0.25, 0.8, 0.5, damping=0.1)),
 )
-VARIANCE_FLOOR = 1e-3
 
 
 def rough_warp(scan: Volume, template: Template, affine: np.ndarray) -> Warp:
@@ -35,7 +34,6 @@ def rough_warp(scan: Volume, template: Template, affine: np.ndarray) -> Warp:
             trust=window,
             brain=window > 0.5,
             factor=round(NODES_MM / spacing),
-            floor=VARIANCE_FLOOR,
             windowed=True,
         )
         field = unfold(descend(field, forces, pace))

@@ -8,7 +8,7 @@ from ravenry.imaging.compiled import use_threads
 from ravenry.imaging.filters import coarsen
 from ravenry.imaging.sampling import interleave, resample
 from ravenry.imaging.template import Template, load_template
-from ravenry.imaging.volume import Volume
+from ravenry.imaging.volume import Grid, Volume
 from ravenry.registration import ants_engine, hammer
 from ravenry.registration.attributes import Anatomy
 from ravenry.registration.pyramid import finest_spacing
@@ -16,6 +16,8 @@ from ravenry.registration.segmented import read_segmented
 from ravenry.registration.transform import Warp, write_warp
 
 ENGINES = {"hammer": hammer.register, "ants": ants_engine.register}
+INVERSE_MM = 1.4  # between the inverse's nodes, which undoes a 1 mm warp to within 0.1 mm
+MOST_INVERSE_NODES = 10e6
 
 
 def run(job: ScanJob) -> Record:
@@ -25,7 +27,7 @@ def run(job: ScanJob) -> Record:
     affine = np.array(read_json(job.files.record("anatomy"))["affine"])
     warp = register(layers, template, affine, job.settings)
     write_warp(job.files.to_template, warp)
-    write_warp(job.files.from_template, warp.inverse(grid, float(warp.field.grid.spacing[0])))
+    write_warp(job.files.from_template, warp.inverse(grid, _inverse_spacing(grid, job.settings)))
     return {"engine": job.settings["registration"]["engine"]}
 
 
@@ -42,3 +44,9 @@ def register(
     return Warp.after(
         affine, engine(Anatomy(grid, *aligned.copy()), template, chosen["smoothness"])
     )
+
+
+def _inverse_spacing(scan: Grid, settings: Settings) -> float:
+    # The inverse covers the whole image, since ANTs would not move points beyond it at all.
+    affordable = (np.prod(scan.shape) * scan.voxel_volume / MOST_INVERSE_NODES) ** (1 / 3)
+    return max(INVERSE_MM, finest_spacing(settings["resolution"]), float(affordable))

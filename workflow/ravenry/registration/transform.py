@@ -7,16 +7,19 @@ import nibabel as nib
 import numpy as np
 
 from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.filters import convolve
 from ravenry.imaging.io import write_nifti
 from ravenry.imaging.sampling import centres, interleave, sample, single, tabulate
-from ravenry.imaging.trilinear import trilinear
+from ravenry.imaging.trilinear import trilinear, triple_product
 from ravenry.imaging.volume import Grid, Volume, move, upright_grid
 
 RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
 # Stored displacements are multiples of this, so that their files compress.
-PRECISION_MM = 1 / 256
+PRECISION_MM = 1 / 64
 INVERSE_TOLERANCE = 1e-3  # in nodes
 NEWTON_STEPS = 40
+# Interpolation rounds off a field's bends; this filter takes out that error's mean.
+PREFILTER = np.array([-1, 14, -1]) / 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +74,7 @@ class Warp:
             _solve, len(shifts) // nodes.shape[2], nodes.shape[2], displacement, targets, shifts
         )
         field = mix(self.field.affine[:3, :3], shifts).reshape(*nodes.shape, 4)
+        field = convolve(field, [PREFILTER] * 3, out=shifts.reshape(field.shape))
         return Warp(affine, Volume(field, nodes.affine))
 
 
@@ -99,15 +103,6 @@ def _slope(field: np.ndarray, x: float, y: float, z: float, here: tuple, axis: i
     )
 
 
-@loop(forceinline=True)
-def _triple(a: tuple, b: tuple, c: tuple) -> float:
-    return (
-        a[0] * (b[1] * c[2] - b[2] * c[1])
-        - a[1] * (b[0] * c[2] - b[2] * c[0])
-        + a[2] * (b[0] * c[1] - b[1] * c[0])
-    )
-
-
 @loop
 def _solve(
     start: int, stop: int, length: int, field: np.ndarray, targets: np.ndarray, shifts: np.ndarray
@@ -131,10 +126,10 @@ def _solve(
                 a = _slope(field, x, y, z, here, 0)
                 b = _slope(field, x, y, z, here, 1)
                 c = _slope(field, x, y, z, here, 2)
-                volume = max(_triple(a, b, c), 1e-3)
-                dx = _triple(miss, b, c) / volume
-                dy = _triple(a, miss, c) / volume
-                dz = _triple(a, b, miss) / volume
+                volume = max(triple_product(a, b, c), 1e-3)
+                dx = triple_product(miss, b, c) / volume
+                dy = triple_product(a, miss, c) / volume
+                dz = triple_product(a, b, miss) / volume
             shifts[n, 0], shifts[n, 1], shifts[n, 2] = sx, sy, sz
 
 
@@ -151,7 +146,7 @@ def _corner_volumes(start: int, stop: int, field: np.ndarray, least: np.ndarray)
                     a = (x[0] - here[0] + p, x[1] - here[1], x[2] - here[2])
                     b = (y[0] - here[0], y[1] - here[1] + q, y[2] - here[2])
                     c = (z[0] - here[0], z[1] - here[1], z[2] - here[2] + r)
-                    smallest = min(smallest, p * q * r * _triple(a, b, c))
+                    smallest = min(smallest, p * q * r * triple_product(a, b, c))
                 least[i + 1, j, k] = smallest
 
 
@@ -169,14 +164,24 @@ def least_jacobian(displacement: np.ndarray) -> np.ndarray:
 def write_warp(path: Path, warp: Warp) -> None:
     """Store the whole transform as one ITK displacement field, in LPS mm."""
     nodes = warp.field.grid
-    total = warp.positions() - centres(nodes).reshape(3, *nodes.shape)
-    vectors = np.moveaxis(np.rint(total / PRECISION_MM) * PRECISION_MM, 0, -1) * RAS_TO_LPS
-    image = nib.Nifti1Image(vectors[:, :, :, None, :], nodes.affine)
+    # A plane at a time, straight into the file's order: x fastest, components slowest.
+    vectors = np.empty((3, *nodes.shape[::-1]), np.float32)
+    ramp = ((warp.affine - np.eye(4)) @ nodes.affine)[:3].astype(np.float32)
+    i, j = np.indices(nodes.shape[:2], np.float32)
+    first = i[..., None] * ramp[:, 0] + j[..., None] * ramp[:, 1] + ramp[:, 3]
+    for k in range(nodes.shape[2]):
+        total = first + k * ramp[:, 2] + warp.field.data[:, :, k, :3]
+        vectors[:, k] = (np.rint(total / PRECISION_MM) * (PRECISION_MM * RAS_TO_LPS)).T
+    image = nib.Nifti1Image(vectors.T[:, :, :, None, :], nodes.affine)
     image.header.set_intent("vector")
     write_nifti(path, image)
 
 
 def read_warp(path: Path) -> Warp:
     image = nib.Nifti1Image.from_filename(path)
-    vectors = image.get_fdata(dtype=np.float32)[:, :, :, 0] * RAS_TO_LPS
-    return Warp(np.eye(4), Volume(interleave(list(np.moveaxis(vectors, -1, 0))), image.affine))
+    vectors = np.asarray(image.dataobj, np.float32)[:, :, :, 0]
+    vectors *= RAS_TO_LPS
+    # Interleaving before the transpose moves whole vectors, which is several times quicker.
+    packed = interleave(list(vectors.T)).view(np.complex128)[..., 0]
+    field = np.ascontiguousarray(packed.T)[..., None].view(np.float32)
+    return Warp(np.eye(4), Volume(field, image.affine))
