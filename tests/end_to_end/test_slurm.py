@@ -54,7 +54,8 @@ def jobs_of(scan):
     """The ID, state, megabytes and minutes of each job that was submitted for the scan."""
     listed = ask("squeue", "--noheader", "--states=all", "--sort=i", "--format=%i %T %m %l")
     jobs = re.findall(r"(\d+) (\w+) (\d+)M (\d+):", listed)
-    return [job for job in jobs if scan in ask("scontrol", "write", "batch_script", job[0], "-")]
+    scripts = {job: ask("scontrol", "write", "batch_script", job[0], "-") for job in jobs}
+    return [job for job, script in scripts.items() if f"scan={scan}" in script]
 
 
 def eventually(condition, seconds=120):
