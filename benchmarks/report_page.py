@@ -8,7 +8,6 @@ the page has real maps, shapes and pictures, and tables of the full length. Need
 
 import argparse
 import shutil
-import statistics
 import tempfile
 import time
 from dataclasses import replace
@@ -23,7 +22,7 @@ from ravenry.cohort.jobs import Study
 from ravenry.pipeline.study import load_study
 from ravenry.report import stage
 
-OPENINGS = 5
+OPENINGS = 3
 ALL_DRAWN = (
     "!document.querySelector(':is(.slice-viewer, .shape-viewer, .long-table):not([data-ready])')"
 )
@@ -55,20 +54,25 @@ def enlarged(study: Study, count: int, root: Path) -> Study:
     return replace(study, scans=repeated(study.scans, names), layout=layout)
 
 
-def opening_seconds(report: Path) -> list[float]:
-    """From the request until every viewer and table is painted, each time in a new page."""
+def opening_seconds(report: Path) -> np.ndarray:
+    """(openings, 2): wall time, and the CPU time of the page's process, until all is painted."""
     seconds = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for _ in range(OPENINGS):
             page = browser.new_page()
+            tools = page.context.new_cdp_session(page)
+            tools.send("Performance.enable")
             start = time.perf_counter()
             page.goto(report.as_uri())
             page.wait_for_function(ALL_DRAWN)
             page.evaluate("new Promise(requestAnimationFrame)")
-            seconds.append(time.perf_counter() - start)
+            wall = time.perf_counter() - start
+            metrics = tools.send("Performance.getMetrics")["metrics"]
+            cpu = next(own["value"] for own in metrics if own["name"] == "ProcessTime")
+            seconds.append((wall, cpu))
             page.close()
-    return seconds
+    return np.array(seconds)
 
 
 def main() -> None:
@@ -77,7 +81,7 @@ def main() -> None:
     parser.add_argument("--scans", type=int, nargs="+", default=[200, 2000])
     arguments = parser.parse_args()
     study = load_study(arguments.out.resolve())
-    print("| Scans | Writing, CPU s | Size, MB | Opening, median s | Opening, worst s |")
+    print("| Scans | Writing, CPU s | Size, MB | Opening, s | Opening, CPU s |")
     print("|---|---|---|---|---|")
     for count in arguments.scans:
         with tempfile.TemporaryDirectory() as folder:
@@ -86,11 +90,8 @@ def main() -> None:
             stage.run(large)
             writing = time.process_time() - start
             size = large.layout.report.stat().st_size / 1e6
-            seconds = opening_seconds(large.layout.report)
-        print(
-            f"| {count:,} | {writing:.1f} | {size:.1f} | {statistics.median(seconds):.2f} "
-            f"| {max(seconds):.2f} |"
-        )
+            wall, cpu = np.median(opening_seconds(large.layout.report), axis=0)
+        print(f"| {count:,} | {writing:.1f} | {size:.1f} | {wall:.2f} | {cpu:.2f} |")
 
 
 if __name__ == "__main__":

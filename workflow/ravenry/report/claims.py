@@ -9,6 +9,7 @@ from ravenry.cohort.wording import counted, listing
 from ravenry.report import phrases as say
 from ravenry.report.results import MapResult, Metrics, ShapeTest, Structure
 
+MOST_FINDINGS = 3
 NO_PROOF_OF_ABSENCE = "That does not show that there is none."
 
 
@@ -142,11 +143,9 @@ def _tissue_findings(metrics: Metrics, peaks: pd.DataFrame, p_column: str) -> li
             what = f"{name} differs"
         else:
             what = f"{'more' if more else 'less'} {name} {direction(metrics)}"
-        place = ", ".join(say.coordinate(top[axis]) for axis in "xyz")
-        region = f"{top['region']}; " if isinstance(top["region"], str) else ""
-        findings.append(
-            f"{what}, most clearly at {place} mm ({region}{say.p_phrase(top[p_column])})"
-        )
+        findings.append(f"{what} (top peak: {top['region']}, {say.p_phrase(top[p_column])})")
+    if rest := findings[MOST_FINDINGS:]:
+        findings[MOST_FINDINGS:] = [f"and {counted(len(rest), 'weaker effect')}"]
     return findings
 
 

@@ -144,7 +144,7 @@ def _prediction(analyses: list[Metrics], cite: Citations) -> list[str]:
                 f"the {say.series(ranked, 'or')} coefficients of each tissue that ranked best by "
                 "the discrimination measure Q"
             )
-        return f"its features were {', or '.join(choices)}, after {cite('classification')}."
+        return f"the features were {', or '.join(choices)}, after {cite('classification')}."
 
     def removal(metrics: Metrics) -> str:
         steps = []
