@@ -2,9 +2,9 @@
 
     python -m benchmarks.cohort_scale WORK [--sizes 200:2 2000:2 200:1]
 
-A size is scans:mm, the mm of both `resolution` and `features.resolution`. The settings are the
-defaults, but for one repeat and no permutations of the accuracy: each further repeat or permutation
-costs what the first repeat does. WORK needs 8 MB a scan at 2 mm and 60 MB at 1 mm, for a while.
+A size is scans:mm, the mm of both `resolution` and `features.resolution`. SHORTER has the settings
+that are not the defaults. Each further repeat, or permutation of the accuracy, costs what the first
+repeat does. WORK needs 8 MB a scan at 2 mm and 60 MB at 1 mm, for a while.
 """
 
 import argparse
@@ -30,12 +30,16 @@ from ravenry.learning.files import TargetFiles
 from ravenry.learning.validation import Procedure
 
 TARGET = Target("group", "group", "classification")
+SHORTER = {
+    "learning": {"repeats": 1, "permutations": 0},
+    "tests": {"permutations": 999, "voxelwise_permutations": 50},
+}
 
 
 def generated(folder: Path, scans: int, resolution: int) -> Study:
     """The template's maps with noise, and a weak change in 300 coefficients of one group."""
     changes = {"resolution": resolution, "features": {"resolution": resolution}}
-    settings = merged(default_settings(), changes, {"learning": {"repeats": 1, "permutations": 0}})
+    settings = merged(default_settings(), changes, SHORTER)
     layout, rng = Layout(folder, "generated"), np.random.default_rng(0)
     template_stage.run(settings, layout)
     names = [f"sub-{number}" for number in range(scans)]

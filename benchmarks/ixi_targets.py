@@ -24,7 +24,8 @@ from threadpoolctl import threadpool_limits
 
 from ravenry.cohort.files import read_json
 from ravenry.cohort.jobs import Study, Target
-from ravenry.imaging.filters import gaussian
+from ravenry.imaging.filters import smooth
+from ravenry.imaging.volume import Volume
 from ravenry.inference.design import Design, prediction_design
 from ravenry.inference.voxelwise import permute_maps
 from ravenry.learning import target_stage
@@ -99,9 +100,8 @@ def leave_one_out(study: Study) -> None:
 
 def voxelwise(study: Study) -> None:
     space, sex = space_of(study), prediction_design(study, SEX)
-    maps = np.stack(
-        [gaussian(space.basis.inverse(own[0]), 1.7) for own in features_of(study, sex.scans)]
-    )
+    grey = (space.basis.inverse(own[0]) for own in features_of(study, sex.scans))
+    maps = np.stack([smooth(Volume(each, space.grid.affine), 3.4).data for each in grey])
     mask = maps.mean(axis=0) > 0.1
     values, icv = maps[:, mask], study.variables["icv"][list(sex.scans)].to_numpy()[:, None] / 1e6
     design = Design.from_arrays(sex.y, covariates=icv)

@@ -95,7 +95,9 @@ def _statistics(
 
 
 @kernel
-def _from_shares(shares: np.ndarray, tested: int, freedom: int, out: np.ndarray, start: int) -> None:
+def _from_shares(
+    shares: np.ndarray, tested: int, freedom: int, out: np.ndarray, start: int
+) -> None:
     """From (columns, orders, voxels) projections of unit residuals, the tested columns first."""
     voxels, scale = shares.shape[2], np.float32(freedom / tested)
     explained = np.empty(voxels, np.float32)

@@ -106,22 +106,25 @@ def remove_confounds(
 
 
 @kernel
-def standardise(block: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give each column mean 0 and variance 1 over `rows`, in place; return the mean and gain."""
+def standardise(block: np.ndarray, rows: np.ndarray, pareto: bool) -> tuple[np.ndarray, ...]:
+    """Centre each column and divide it by its SD over `rows`, or with `pareto` by the SD's root.
+
+    Works in place, and returns each column's mean, gain and new variance.
+    """
     width, share = block.shape[1], np.float32(1 / len(rows))
-    mean, gain = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    mean, variance = np.zeros(width, np.float32), np.zeros(width, np.float32)
     for i in rows:
         for k in range(width):
             mean[k] += share * block[i, k]
     for i in rows:
         for k in range(width):
-            gain[k] += share * (block[i, k] - mean[k]) ** 2
-    for k in range(width):
-        gain[k] = ONE / np.sqrt(gain[k]) if gain[k] > np.float32(MIN_SPREAD**2) else ZERO
+            variance[k] += share * (block[i, k] - mean[k]) ** 2
+    spread = np.sqrt(np.sqrt(variance)) if pareto else np.sqrt(variance)
+    gain = np.where(variance > np.float32(MIN_SPREAD**2), ONE / spread, ZERO)
     for i in range(len(block)):
         for k in range(width):
             block[i, k] = (block[i, k] - mean[k]) * gain[k]
-    return mean, gain
+    return mean, gain, variance * gain * gain
 
 
 @loop

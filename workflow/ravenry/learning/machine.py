@@ -86,20 +86,25 @@ class _Prepared:
     site_gains: np.ndarray
     centre: np.ndarray
     gain: np.ndarray
+    variances: np.ndarray
 
     @classmethod
     def of(
-        cls, store: FeatureStore, task: Task, features: np.ndarray, rows: np.ndarray
+        cls,
+        store: FeatureStore,
+        task: Task,
+        features: np.ndarray,
+        rows: np.ndarray,
+        pareto: bool = False,
     ) -> "_Prepared":
         values = store.take(features)
         nothing = np.empty((0, len(features)), np.float32)
         effects, site_gains = task.confounds.remove(values) if task.confounds else (nothing,) * 2
-        return cls(
-            features, values, effects, site_gains, *standardise(values, np.flatnonzero(rows))
-        )
+        scaling = standardise(values, np.flatnonzero(rows), pareto)
+        return cls(features, values, effects, site_gains, *scaling)
 
-    def typical_squared_distance(self, count: int | None = None) -> int:
-        return 2 * max(int(np.count_nonzero(self.gain[:count])), 1)
+    def typical_squared_distance(self, count: int | None = None) -> float:
+        return 2 * float(self.variances[:count].sum()) or 1.0
 
     def distances(self, counts: list[int]) -> Iterator[np.ndarray]:
         """Squared distances, in typical ones, on each count of leading features."""
@@ -123,7 +128,7 @@ def coarse_features(store: FeatureStore, rows: np.ndarray, design: Design) -> np
     values = store.take(store.coarse)[rows]
     if has_confounds(design):
         Confounds.fit(design, np.ones(len(rows), bool), values).remove(values)
-    standardise(values, np.arange(len(rows)))
+    standardise(values, np.arange(len(rows)), False)
     return values
 
 
@@ -138,8 +143,9 @@ def _fit(
     split, widths = task.split, search.kernel_widths
     coarse_distances = []
     if COARSE in search.feature_counts:
-        # No target goes into these, so the inner folds share them.
-        coarse = _Prepared.of(store, task, store.coarse, split.train)
+        # No target goes into these, so the inner folds share them. Nothing has weeded out the
+        # nearly constant ones, so they are only half standardised.
+        coarse = _Prepared.of(store, task, store.coarse, split.train, pareto=True)
         coarse_distances = list(coarse.distances([len(store.coarse)]))
 
     def kernels(fold: int) -> Iterator[np.ndarray]:
@@ -150,7 +156,9 @@ def _fit(
             distances += ranked.distances([count * store.tissues for count in counts])
         return (_kernel(each, width) for each in distances for width in widths)
 
-    choice = tuning.choose(task, kernels, search.costs)
+    choice = tuning.choose(
+        task, kernels, search.costs, favoured=len(coarse_distances) * len(widths)
+    )
     which, width = divmod(choice.candidate, len(widths))
     count = ([COARSE] * len(coarse_distances) + counts)[which]
     if count == COARSE:

@@ -28,11 +28,11 @@ class Choice:
     offset: float = 0.0
 
 
-def choose(task: Task, kernels: Kernels, costs: tuple[float, ...]) -> Choice:
+def choose(task: Task, kernels: Kernels, costs: tuple[float, ...], favoured: int = 0) -> Choice:
     """The candidate whose scores in the inner folds correlate best with the target.
 
-    The correlation is far less noisy than a count of errors. Without inner folds, the first is
-    taken.
+    The correlation is far less noisy than a count of errors. The first `favoured` candidates are
+    simpler, so another must beat them by a standard error. Without inner folds, the first is taken.
     """
     split, rising = task.split, np.sort(np.array(costs, float))
     if not split.inner_folds:
@@ -54,7 +54,9 @@ def choose(task: Task, kernels: Kernels, costs: tuple[float, ...]) -> Choice:
     spreads = np.sqrt((scores - means[:, None]) ** 2 @ weights) + 1e-9
     y_spread = np.sqrt((y - y_mean) ** 2 @ weights)
     correlations = scores @ (weights * (y - y_mean)) / (spreads * y_spread + 1e-30)
-    best = int(np.argmax(correlations.round(5)))
+    merits = np.arctanh(correlations.round(5).clip(-0.99999, 0.99999))
+    merits[: favoured * len(rising)] += 1 / np.sqrt(task.scan_weights[train].sum())
+    best = int(np.argmax(merits))
     # Scores that run against the target in the inner folds mean nothing; they are never flipped.
     r = max(correlations[best], LEAST_AGREEMENT)
     if task.regression:
