@@ -42,8 +42,8 @@ learning:
   repeats: 5          # of the outer folds
   inner_folds: 5      # for tuning
   feature_counts: [0, 20, 200, 2000] # features a tissue, chosen in the inner folds; 0 is every coarse one, unranked
-  costs: [1, 10]      # the SVM's C, chosen in the inner folds
-  kernel_widths: [1, 4] # in typical distances between scans, chosen in the inner folds
+  costs: [1, 30]      # the SVM's C, chosen in the inner folds
+  kernel_widths: [1, 8] # in typical distances between scans, chosen in the inner folds
   permutations: 199   # for accuracy_p_value, each of one repeat; 0 skips it
 
 tests:

@@ -92,3 +92,11 @@ def test_every_setting_is_documented():
     for key, value in default_settings().items():
         for name in [f"{key}.{part}" for part in value] if value and type(value) is dict else [key]:
             assert f"`{name}`" in page
+
+
+def test_the_python_examples_run_in_order(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples, names = blocks(WORKFLOW / "docs" / "api.md", "python"), {}
+    for example in examples:
+        exec(example, names)
+    assert examples
