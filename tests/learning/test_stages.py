@@ -199,6 +199,20 @@ def test_new_scans_are_classified_and_doubts_are_named(everyone, group):
     assert found["predicted"].isna().sum() == 2
 
 
+def test_the_model_file_keeps_format_1(group):
+    """Users keep these files. A change here needs a new format, and a reader for this one."""
+    parts = {
+        "machine0": "features mean effects site_gains centre gain "
+        "support coefficients intercept gamma",
+        "regressors": "site_shares covariate_means covariate_gains",
+        "novelty": "features mean gain limit",
+    }
+    names = {f"{part}.{name}" for part, own in parts.items() for name in own.split()}
+    with np.load(group.model, allow_pickle=False) as arrays:
+        assert set(arrays) == names | {"about"}
+        assert json.loads(arrays["about"].item())["format_version"] == 1
+
+
 def rewritten(source, path, **changes):
     with np.load(source, allow_pickle=False) as arrays:
         about = json.loads(arrays["about"].item()) | changes

@@ -104,6 +104,15 @@ def test_a_confound_does_not_pass_for_the_target(confound):
     assert np.mean([accuracy(each, Design.from_arrays(y, **{confound: site})) for each in X]) < 0.6
 
 
+@pytest.mark.parametrize(("changed", "size", "expected"), [(3, 2.5, 5), (300, 0.3, 0)])
+def test_a_focal_effect_gets_ranked_features_and_a_diffuse_one_all(changed, size, expected):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 1, 300)), np.arange(60) % 2
+    X[y == 1, 0, :changed] += size
+    _, (fit,) = Procedure(FeatureStore.of(X), SEARCH, SCHEME).fit(Design.from_arrays(y), rng)
+    assert fit.feature_count == expected
+
+
 def test_a_small_group_is_found_as_well_as_a_large_one():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(150, 1, 300)), np.arange(150) < 25

@@ -26,14 +26,14 @@ from ravenry.learning.space import FeatureSpace
 from ravenry.learning.split_tests import split_tests
 from ravenry.learning.store import FeatureStore, read_store
 from ravenry.learning.tables import score_columns
-from ravenry.learning.validation import Procedure, Repeat
+from ravenry.learning.validation import Procedure, Repeat, most_threads
 
 Result = dict[str, Any]
 
 
 def run(study: Study, target: Target) -> None:
     """Write the target's folder. Raises InputError where the target cannot be analysed."""
-    use_threads(study.threads)
+    use_threads(min(study.threads, most_threads(len(study.scans))))
     # Threads share out whole folds, so that no sum's order depends on their number.
     with threadpool_limits(1):
         _analyse(study, target)

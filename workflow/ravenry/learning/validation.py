@@ -21,11 +21,17 @@ TASKS_A_PASS = 48
 FEWEST_PASSES = 4  # so that threads share even a short job
 PRIOR_FEATURES = 2000
 SPLITS_AT_ONCE = 1000
+BYTES_FOR_THREADS = 2.5e9
 
 Scorer = Callable[[list[Task]], Iterable[np.ndarray]]
 """For each task, the scores of all scans."""
 
 Repeat = tuple[Design, list[Split]]
+
+
+def most_threads(scans: int) -> int:
+    """How many folds fit in memory at once: each holds ranking lists, features and kernels."""
+    return max(int(BYTES_FOR_THREADS / (1e8 + 3e5 * scans + 40 * scans**2)), 2)
 
 
 @dataclass(frozen=True)
