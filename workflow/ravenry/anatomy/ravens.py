@@ -1,9 +1,9 @@
 """RAVENS maps: each tissue's mass, carried to the template without loss.
 
-After Davatzikos, Genc, Xu and Resnick, "Voxel-based morphometry using the RAVENS maps". Every
-voxel of the scan shares out its own tissue among the template's voxels that the warp puts on it,
-in proportion to the volume that each covers. Mass is therefore kept voxel by voxel, and the maps
-have neither the stripes of pushing nor the aliasing of pulling.
+After Davatzikos, Genc, Xu and Resnick, "Voxel-based morphometry using the RAVENS maps". A map is
+the warped tissue times the Jacobian. Interpolation collects a little too much or too little from
+each voxel of the scan; that is measured, and made good among the voxel's 26 neighbours. So mass is
+kept in every region, without the stripes that come from pushing it.
 """
 
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.filters import convolve
 from ravenry.imaging.sampling import centres, interleave, single
 from ravenry.imaging.trilinear import cell, moved, trilinear, within
 from ravenry.imaging.volume import Grid, Volume, move
@@ -18,6 +19,7 @@ from ravenry.registration.transform import Warp
 
 # A template voxel is split until its parts lie at most this many scan voxels apart.
 LONGEST_STEP = 1.25
+NEIGHBOURS = [np.ones(3) / 3] * 3
 
 
 @loop(forceinline=True)
@@ -99,15 +101,18 @@ def ravens_maps(tissues: Sequence[Volume], warp: Warp, inverse: Warp, grid: Grid
     cover = np.zeros(scan.shape, np.float32)
     maps = np.zeros((len(tissues), *grid.shape), np.float32)
     _visit(0, grid.shape[0], *lattice, cover, mass, maps, False)
-    covered = cover > 1e-6
 
     # Tissue that no template voxel reaches, as beyond the grid's box, goes to the nearest one.
-    missed = ~covered & np.pad(sum(tissue.data for tissue in tissues) > 0, 1)
+    missed = (cover < 1e-3) & np.pad(sum(tissue.data for tissue in tissues) > 0, 1)
     nearest = np.rint(move(np.linalg.inv(grid.affine), inverse(centres(scan, missed)))).astype(int)
     flat = np.ravel_multi_index(tuple(nearest), grid.shape, mode="clip")
     for density, amounts in zip(maps, mass[missed].T, strict=False):
         np.add.at(density.reshape(-1), flat, amounts)
 
-    mass *= np.divide(1, cover, out=np.zeros_like(cover), where=covered)[..., None]
+    mass[missed] = 0
+    # With a symmetric filter, this factor makes the collected mass add up exactly.
+    collected = convolve(mass * cover[..., None], NEIGHBOURS)
+    np.divide(mass, collected, out=collected, where=collected > 0)
+    mass *= convolve(collected, NEIGHBOURS)
     in_parts(_visit, grid.shape[0], *lattice, cover, mass, maps, True)
     return [Volume(density, grid.affine) for density in maps]

@@ -1,35 +1,80 @@
 """The atlas in a scan's space, and the volumes of its regions."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from ravenry.imaging.sampling import as_volume, centres, sample_labels
+from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.sampling import as_volume, centres
 from ravenry.imaging.template import Template
-from ravenry.imaging.volume import Volume
+from ravenry.imaging.volume import Volume, move
 from ravenry.registration.transform import Warp
 
+GM, WM, CSF = range(3)
 # A region consists of each tissue that makes up this share of it in the template.
-LEAST_SHARE = 0.25
+LEAST_SHARE = 1 / 3
+# Thin ventricles blur into grey matter in an average brain, but they hold none.
+VENTRICLE = re.compile("ventricle", re.IGNORECASE)
+REACH_MM = 1.5  # about the warp's error; the template's voxels are 1 mm
+
+
+def _composition(template: Template) -> np.ndarray:
+    """Whether each label's region consists of GM, WM and CSF: (3, labels)."""
+    labelled = template.atlas.data > 0
+    regions = template.atlas.data[labelled]
+    least = LEAST_SHARE * np.bincount(regions)
+    priors = (template.gm, template.wm, template.csf)
+    consists = np.array([np.bincount(regions, prior.data[labelled]) > least for prior in priors])
+    for label, name in template.names.items():
+        if VENTRICLE.search(name):
+            consists[:, label] = False, False, True
+    return consists
+
+
+@loop
+def _nearest_region(
+    start: int,
+    stop: int,
+    atlas: np.ndarray,
+    consists: np.ndarray,
+    indices: np.ndarray,
+    tissue: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    for n in range(start, stop):
+        x, y, z, fits = indices[0, n], indices[1, n], indices[2, n], consists[tissue[n]]
+        p, q, r = round(x), round(y), round(z)
+        # White matter is mostly no region's, so it is never claimed from a distance.
+        for reach in (0, 0 if tissue[n] == WM else int(REACH_MM + 0.5)):
+            least = REACH_MM**2
+            for i in range(max(p - reach, 0), min(p + reach + 1, atlas.shape[0])):
+                for j in range(max(q - reach, 0), min(q + reach + 1, atlas.shape[1])):
+                    for k in range(max(r - reach, 0), min(r + reach + 1, atlas.shape[2])):
+                        label = atlas[i, j, k]
+                        if label > 0 and fits[label]:
+                            squared = (i - x) ** 2 + (j - y) ** 2 + (k - z) ** 2
+                            if squared < least:
+                                least, labels[n] = squared, label
+            if labels[n]:
+                break
 
 
 def label_scan(tissues: Sequence[Volume], inverse: Warp, template: Template) -> Volume:
     """The atlas's labels on the grid of a scan's GM, WM and CSF fractions.
 
-    A voxel keeps its label only if it is mostly a tissue of that region, so that the scan's own
-    edges bound a structure where it has any, and lost tissue is not counted.
+    Each voxel takes the nearest region, within 1.5 mm, that consists of its main tissue. So the
+    scan's own edges bound a structure where it has any, and lost tissue is not counted.
     """
     grid = tissues[0].grid
     inside = sum(tissue.data for tissue in tissues) > 0.5
-    labels = sample_labels(template.atlas, inverse(centres(grid, inside)))
-    labelled = template.atlas.data > 0
-    regions = template.atlas.data[labelled]
-    sizes = np.bincount(regions)
-    belonging = np.zeros(len(labels), np.float32)
-    for prior, tissue in zip((template.gm, template.wm, template.csf), tissues, strict=True):
-        consists = np.bincount(regions, prior.data[labelled]) > LEAST_SHARE * sizes
-        belonging += consists[np.maximum(labels, 0)] * tissue.data[inside]
-    return as_volume(labels * (belonging > 0.5), grid, inside)
+    gm, wm, csf = (tissue.data[inside] for tissue in tissues)
+    main = np.where(csf > 0.5, CSF, np.where(gm >= wm, GM, WM))
+    indices = move(np.linalg.inv(template.grid.affine), inverse(centres(grid, inside)))
+    labels = np.zeros(len(main), np.int32)
+    atlas = template.atlas.data
+    in_parts(_nearest_region, len(main), atlas, _composition(template), indices, main, labels)
+    return as_volume(labels, grid, inside)
 
 
 def region_volumes(labels: Volume, names: dict[int, str]) -> dict[str, float]:

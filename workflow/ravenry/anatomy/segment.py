@@ -17,7 +17,7 @@ from ravenry.registration.affine import align
 from ravenry.registration.rough import rough_warp
 from ravenry.registration.transform import Warp
 
-LEAST_FIT = 0.28
+LEAST_FIT = 0.27
 ESTIMATION_MM = 2.0
 DENOISING = 4.0  # neighbours within this many noise deviations are averaged
 SCALP_MM = (4.0, 16.0)
@@ -38,8 +38,12 @@ class Segmentation:
 
 def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) -> Segmentation:
     """Segment a conformed scan, within a user's own brain mask on its grid if there is one."""
-    if mask is not None:
-        scan = scan.holding(scan.data * mask)
+    # In the frame of its own voxels, so that the result does not depend on the header's pose.
+    pose = scan.affine.copy()
+    pose[:3, :3] = scan.grid.axes
+    scan = Volume(
+        scan.data if mask is None else scan.data * mask, np.linalg.solve(pose, scan.affine)
+    )
     small = coarsen(scan, ESTIMATION_MM)
     affine = _place(small, template)
     warp = rough_warp(small, template, affine)
@@ -78,12 +82,13 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
         "shading": float(np.divide(*np.percentile(shading, [99, 1]))),
         "out_of_view": 1 - _share_in_view(brain, head),
     }
+    placed = Grid(scan.grid.shape, pose @ scan.affine)
     return Segmentation(
-        mask=scan.holding(inside),
-        corrected=scan.holding(scan.data * correction.data * inside),
-        gm=as_volume(gm, scan.grid, tissue),
-        wm=as_volume(wm, scan.grid, tissue),
-        affine=affine,
+        mask=Volume(inside, placed.affine),
+        corrected=Volume(scan.data * correction.data * inside, placed.affine),
+        gm=as_volume(gm, placed, tissue),
+        wm=as_volume(wm, placed, tissue),
+        affine=pose @ affine,
         stripped=_is_stripped(small, warp, template),
         figures=figures,
     )
@@ -96,9 +101,10 @@ def _place(scan: Volume, template: Template) -> np.ndarray:
             "its header has the wrong orientation: the brain fits the template only when turned "
             "upside down, back to front or on its face, so left and right are in doubt"
         )
-    if alignment.fit < LEAST_FIT:
+    fit = min(alignment.fit, alignment.inner_fit)
+    if fit < LEAST_FIT:
         raise UnusableScan(
-            f"no brain with T1 contrast was found (correlation {alignment.fit:.2f} with the "
+            f"no brain with T1 contrast was found (correlation {fit:.2f} with the "
             "template): it may be a T2 or another kind of image, or have wrong voxel sizes"
         )
     return alignment.affine

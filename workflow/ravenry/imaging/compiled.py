@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -18,6 +19,7 @@ FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 # numba notices edits only to a kernel's own file, so kernels share code only through these.
 SHARED_SOURCES = ("compiled.py", "trilinear.py")
 PARTS_PER_THREAD = 4
+WORKER = "ravenry-worker"
 
 
 @cache
@@ -101,7 +103,12 @@ def use_threads(count: int) -> None:
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads)
+    return ThreadPoolExecutor(threads, WORKER)
+
+
+def _alone() -> bool:
+    # A worker that waited for its own pool would wait for ever.
+    return _threads == 1 or threading.current_thread().name.startswith(WORKER)
 
 
 def in_parts(function: Callable, length: int, *arguments: Any) -> None:
@@ -109,7 +116,7 @@ def in_parts(function: Callable, length: int, *arguments: Any) -> None:
 
     No part reads what another writes, so the result does not depend on the thread count.
     """
-    if _threads == 1:
+    if _alone():
         function(0, length, *arguments)
         return
     edges = np.linspace(0, length, _threads * PARTS_PER_THREAD + 1).astype(int).tolist()
@@ -117,5 +124,5 @@ def in_parts(function: Callable, length: int, *arguments: Any) -> None:
 
 
 def each(function: Callable, items: Any) -> list:
-    """`map` on all threads, for work that releases the GIL and starts no threads itself."""
-    return list((map if _threads == 1 else _pool(_threads).map)(function, items))
+    """`map` on all threads, for work that releases the GIL."""
+    return list((map if _alone() else _pool(_threads).map)(function, items))

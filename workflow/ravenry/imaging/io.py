@@ -9,7 +9,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-from isal import igzip
+from isal import igzip, isal_zlib
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
@@ -19,6 +19,7 @@ from ravenry.imaging.volume import Volume
 
 MAX_VOXELS = 640**3
 MAX_EXTENT_MM = 1000.0
+TRAILING_BYTES = 1 << 24
 MILLIMETRES_IN = {"meter": 1000.0, "micron": 0.001}
 GIT_ANNEX_POINTER = b"/annex/objects/"
 
@@ -27,7 +28,7 @@ def read_image(path: Path) -> Volume:
     """A 3-D float32 image in the file's own axis order. Voxels that are not finite become 0."""
     with _naming_the_cause(path):
         image, affine = _open(path)
-        data = np.asarray(image.dataobj, dtype=np.float32).reshape(image.shape[:3])
+        data = _voxels(image, path).reshape(image.shape[:3])
     finite = np.isfinite(data)
     return Volume(data if finite.all() else np.where(finite, data, np.float32(0)), affine)
 
@@ -85,7 +86,7 @@ def _naming_the_cause(path: Path) -> Iterator[None]:
         yield
     except PermissionError:
         raise UnusableScan(f"no permission to read {path}") from None
-    except (EOFError, zlib.error) as error:
+    except (EOFError, zlib.error, isal_zlib.error) as error:
         raise UnusableScan(f"{cut_off} ({error})") from error
     except OSError as error:
         # An error number means that the file system failed, and the file may be sound.
@@ -97,6 +98,16 @@ def _naming_the_cause(path: Path) -> Iterator[None]:
             if file.read(len(GIT_ANNEX_POINTER)) == GIT_ANNEX_POINTER:
                 raise UnusableScan(no_content) from error
         raise UnusableScan(f"{path.name} is not a NIfTI or MGZ image, or is cut off") from error
+
+
+def _voxels(image: Any, path: Path) -> np.ndarray:
+    if not path.name.lower().endswith((".nii.gz", ".mgz")):
+        return np.asarray(image.dataobj, dtype=np.float32)
+    with igzip.open(path) as stream:
+        data = np.asarray(type(image).from_stream(stream).dataobj, dtype=np.float32)
+        # nibabel stops at the last voxel, short of the checksum that shows silent damage.
+        stream.read(TRAILING_BYTES)
+    return data
 
 
 def _open(path: Path) -> tuple[Any, np.ndarray]:

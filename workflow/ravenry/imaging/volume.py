@@ -23,6 +23,12 @@ class Grid:
     def voxel_volume(self) -> float:
         return float(abs(np.linalg.det(self.affine[:3, :3])))
 
+    @property
+    def axes(self) -> np.ndarray:
+        """The orthonormal (3, 3) matrix nearest to the directions of the voxel axes."""
+        left, _, right = np.linalg.svd(self.affine[:3, :3] / self.spacing)
+        return left @ right
+
     def at(self, spacing: float | np.ndarray) -> "Grid":
         """The grid of another voxel size that starts at the same corner and covers the same box."""
         ratio = spacing / self.spacing

@@ -4,7 +4,7 @@ Both images are reduced to their local contrast, which ignores shading and inten
 compared only inside the template's brain, which ignores the rest of the head.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from operator import attrgetter
 
@@ -35,10 +35,14 @@ CERTAIN_FIT = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """`affine` takes template points to scan points; `fit` is a correlation."""
+    """`affine` takes template points to scan points; `fit` is a correlation.
+
+    `inner_fit` leaves out the brain's outline, which a scan of any contrast has.
+    """
 
     affine: np.ndarray
     fit: float
+    inner_fit: float = 0.0
     wrongly_oriented: bool = False
 
 
@@ -74,13 +78,8 @@ def align(scan: Volume, template: Template) -> Alignment:
     if best.fit < CERTAIN_FIT:
         turned = best_of([nod @ rotation(turn) for turn in WRONG_TURNS for nod in nods], 8)
         if turned.fit > best.fit + 0.1:
-            return Alignment(best.affine, best.fit, wrongly_oriented=True)
-    return Alignment(refine(scan, template, best.affine), best.fit)
-
-
-def refine(scan: Volume, template: Template, affine: np.ndarray) -> np.ndarray:
-    """Improve a nearly right affine."""
-    return _Matcher(scan, template, 2.0).refine(affine, iterations=15).affine
+            return replace(best, wrongly_oriented=True)
+    return replace(best, affine=_Matcher(scan, template, 2.0).refine(best.affine, 15).affine)
 
 
 def _local_contrast(image: Volume) -> Volume:
@@ -107,6 +106,7 @@ class _Matcher:
         stride = int(np.sqrt(self.brain.sum() / SAMPLES)) | 1
         chosen = self.brain & (np.indices(small.shape).sum(axis=0) % stride == 0)
         self.points = centres(small, chosen)
+        self.inner = sample(template.depth, self.points) > CONTRAST_MM
         self.values = self.template.data[chosen]
         slopes = np.stack([slope[chosen] for slope in np.gradient(self.template.data, spacing)])
         self.homogeneous = np.vstack([self.points, np.ones_like(self.values)])
@@ -135,15 +135,17 @@ class _Matcher:
 
     def refine(self, affine: np.ndarray, iterations: int) -> Alignment:
         """Inverse-compositional Gauss-Newton steps, over the points that the scan shows."""
-        fit = 0.0
+        fit = inner_fit = 0.0
         for _ in range(iterations):
             values, seen = sample(self.both, move(affine, self.points))[:2]
             shown = seen > 0.9
-            if shown.mean() < 0.3 or values[shown].std() < 1e-3:
+            if shown.mean() < 0.3 or values[shown & self.inner].std() < 1e-3:
                 return Alignment(affine, 0.0)
             descent = self.descent if shown.all() else self.descent[:, shown]
             wanted, values = self.values[shown], values[shown]
             fit = float(np.corrcoef(wanted, values)[0, 1])
+            inner = self.inner[shown]
+            inner_fit = float(np.corrcoef(wanted[inner], values[inner])[0, 1])
             # Scaling the scan by the inverse of the fit gives the step that most raises the fit.
             gain = wanted.std() / values.std() / max(fit, 0.3)
             error = gain * (values - values.mean()) - (wanted - wanted.mean())
@@ -155,4 +157,4 @@ class _Matcher:
             affine = better
             if np.abs(change @ self.homogeneous).max() < 0.02:
                 break
-        return Alignment(affine, fit)
+        return Alignment(affine, fit, inner_fit)

@@ -122,7 +122,8 @@ def _correlate(
             a, b = terms[0, i, j, first:last], terms[1, i, j, first:last]
             c = terms[2, i, j, first:last]
             for k in range(len(a)):
-                product[k] -= mean[k] * fixed_mean[k]
+                # With the floor on the covariance too, equal images feel no force.
+                product[k] += VARIANCE_FLOOR - mean[k] * fixed_mean[k]
                 square[k] = product[k] / (max(square[k] - mean[k] * mean[k], 0) + VARIANCE_FLOOR)
             for k in range(len(a)):
                 a[k] = abs(square[k]) * precision[k]

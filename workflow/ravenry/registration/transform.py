@@ -87,8 +87,7 @@ def mix(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 def nodes_around(grid: Grid, spacing: float) -> Grid:
     """Nodes that enclose a grid's box, along its axes made orthonormal, which ITK demands."""
-    left, _, right = np.linalg.svd(grid.affine[:3, :3] / grid.spacing)
-    inside = upright_grid(grid.corners(), spacing, left @ right)
+    inside = upright_grid(grid.corners(), spacing, grid.axes)
     return inside.window(tuple(slice(-1, size + 1) for size in inside.shape))
 
 

@@ -1,0 +1,120 @@
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+import yaml
+
+from ravenry.anatomy import measure_stage, segment_stage
+from ravenry.cohort.errors import UnusableScan
+from ravenry.cohort.files import read_json, write_json
+from ravenry.cohort.jobs import ScanJob
+from ravenry.cohort.layout import TISSUES, Layout
+from ravenry.imaging.compiled import use_threads
+from ravenry.imaging.io import read_image, read_labels, write_image
+from ravenry.imaging.synthetic import synthetic_scan
+from ravenry.imaging.template import save_template
+from ravenry.imaging.volume import Volume
+from ravenry.registration import stage
+from ravenry.registration.affine import rotation
+
+DEFAULTS = yaml.safe_load((Path(__file__).parents[2] / "config.yaml").read_text())
+STAGES = {"anatomy": segment_stage, "register": stage, "measure": measure_stage}
+
+
+@pytest.fixture(scope="module")
+def process(template, tmp_path_factory):
+    layout = Layout(tmp_path_factory.mktemp("out"), "T")
+    save_template(template, layout.template)
+    scan = synthetic_scan(template, 0, spacing=3.0)
+    pose = rotation((10, 5, -12))
+    pose[:3, 3] = 30, -40, 100
+    oblique = Volume(scan.data, pose @ scan.affine).reoriented(
+        np.diag([-1, -1, 1, 1])[:, [1, 2, 0, 3]]
+    )
+    write_image(layout.root / "t1w.nii.gz", oblique)
+
+    def run(name, engine="hammer", threads=1, last="measure", **inputs):
+        registration = DEFAULTS["registration"] | {"engine": engine}
+        settings = DEFAULTS | {"resolution": 4, "registration": registration}
+        inputs["t1w"] = layout.root / "t1w.nii.gz"
+        job = ScanJob(f"sub-{name}", inputs, settings, layout, threads)
+        for step, module in STAGES.items():
+            write_json(job.files.record(step), module.run(job))
+            if step == last:
+                break
+        use_threads(1)
+        return job
+
+    return run
+
+
+@pytest.fixture(scope="module", params=["hammer", "ants"])
+def job(request, process):
+    return process(request.param, request.param)
+
+
+def mass(path):
+    image = nib.load(path)
+    return image.get_fdata().sum() * abs(np.linalg.det(image.affine))
+
+
+def test_native_files_lie_on_the_scans_own_grid_and_add_up(job):
+    files, scan = job.files, read_image(job.inputs["t1w"])
+    fractions = [read_image(files.probseg(tissue)) for tissue in TISSUES]
+    mask, atlas = read_labels(files.brain_mask), read_labels(files.atlas)
+    assert all(image.grid.matches(scan.grid) for image in (*fractions, mask, atlas))
+    np.testing.assert_allclose(sum(image.data for image in fractions), mask.data, atol=1e-5)
+    assert scan.data[fractions[1].data > 0.9].mean() > scan.data[fractions[0].data > 0.9].mean()
+    assert fractions[0].data[atlas.data == 99].mean() > 0.7
+
+
+def test_each_map_has_its_tissues_mass(job):
+    record = read_json(job.files.record("measure"))
+    assert not record["failures"]
+    for tissue in TISSUES:
+        volume = mass(job.files.probseg(tissue))
+        assert mass(job.files.ravens(tissue)) == pytest.approx(volume, rel=1e-3)
+        assert record["volumes"][tissue.lower()] == pytest.approx(volume, rel=1e-4)
+
+
+def test_ants_reproduces_the_warped_image_and_carries_the_template_back(job, template, tmp_path):
+    import ants
+
+    files = job.files
+    warped, brain = (ants.image_read(str(path)) for path in (files.warped, files.corrected))
+    theirs = ants.apply_transforms(warped, brain, [str(files.to_template)])
+    assert np.abs(theirs.numpy() - warped.numpy()).max() < 2e-3
+    write_image(tmp_path / "template.nii.gz", template.t1)
+    source = ants.image_read(str(tmp_path / "template.nii.gz"))
+    back = ants.apply_transforms(brain, source, [str(files.from_template)])
+    assert np.corrcoef(back.numpy().ravel(), brain.numpy().ravel())[0, 1] > 0.97
+
+
+def test_threads_do_not_change_a_byte(process):
+    one, two = process("one").files, process("two", threads=2).files
+    for name in ("to_template", "from_template", "atlas", "corrected"):
+        assert getattr(one, name).read_bytes() == getattr(two, name).read_bytes()
+    assert one.ravens("GM").read_bytes() == two.ravens("GM").read_bytes()
+
+
+def test_given_tissues_replace_ours_and_wrong_ones_are_refused(process, tmp_path):
+    files = process("first", last="anatomy").files
+    mask = read_labels(files.brain_mask)
+    stack = [read_image(files.probseg(tissue)).data for tissue in ("CSF", "GM", "WM")]
+    labels = np.uint8((np.argmax(stack, axis=0) + 1) * mask.data)
+
+    def given(volume, column="tissues"):
+        write_image(tmp_path / "given.nii.gz", volume)
+        return process("given", last="anatomy", **{column: tmp_path / "given.nii.gz"}).files
+
+    result = given(mask.holding(labels).reoriented())
+    np.testing.assert_allclose(read_image(result.probseg("GM")).data, labels == 2, atol=1e-6)
+    result = given(mask.holding(np.uint8(255) * (labels > 1)), "brain_mask")
+    np.testing.assert_array_equal(read_labels(result.brain_mask).data, labels > 1)
+    with pytest.raises(UnusableScan, match="2 must be grey"):
+        given(mask.holding(np.uint8([0, 1, 3, 2])[labels]))
+    with pytest.raises(UnusableScan, match="must hold the labels"):
+        given(mask.holding(labels * 10))
+    with pytest.raises(UnusableScan, match="does not lie on the scan"):
+        given(Volume(labels, np.diag([3, 3, 3, 1])))

@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+from scipy.ndimage import distance_transform_edt
+
+from ravenry.anatomy.conform import conform
+from ravenry.anatomy.segment import segment
+from ravenry.cohort.errors import UnusableScan
+from ravenry.imaging.io import read_image, read_labels
+from ravenry.imaging.rebin import rebin
+from ravenry.imaging.sampling import centres, resample, resample_labels
+from ravenry.imaging.volume import Volume, move
+from ravenry.registration.affine import rotation
+
+SIZE = 0.88
+LEVELS = {"csf": 0.25, "gm": 0.65, "wm": 1.0}
+
+
+def dice(a, b):
+    return 2 * (a & b).sum() / (a.sum() + b.sum())
+
+
+@pytest.fixture(scope="module")
+def phantom(template):
+    """A head with known fractions: the template's tissues, in a skull, a scalp and a long neck."""
+    grid = template.grid.at(2.5).window((slice(-10, 74), slice(-10, 87), slice(-70, 77)))
+    truth = {name: rebin(getattr(template, name), grid).data for name in LEVELS}
+    brain = sum(LEVELS[name] * truth[name] for name in LEVELS)
+    x, y, z = centres(grid).reshape(3, *grid.shape)
+    outside = distance_transform_edt(brain < 0.1, 2.5)
+    neck = (np.hypot(x, y + 20) < 60) & (z < -50) & (outside > 8)
+    head = np.where(neck | ((outside > 8) & (outside < 15)), 0.9, brain)
+    noisy = np.abs(head + np.random.default_rng(0).normal(0, 0.015, grid.shape))
+    affine = np.diag([SIZE] * 3 + [1]) @ grid.affine
+    return Volume(np.float32(noisy), affine), {k: Volume(v, affine) for k, v in truth.items()}
+
+
+@pytest.fixture(scope="module")
+def clean(phantom, template):
+    return segment(conform(phantom[0]), template)
+
+
+def litres(volume):
+    return volume.data.sum() * volume.grid.voxel_volume / 1e6
+
+
+def test_a_head_gives_its_true_pose_mask_and_tissues(phantom, clean, template):
+    points = centres(template.grid, template.mask.data)[:, ::500]
+    assert np.linalg.norm(move(clean.affine, points) - SIZE * points, axis=0).mean() < 1
+    truth = {name: resample(volume, clean.gm.grid).data for name, volume in phantom[1].items()}
+    assert dice(clean.mask.data, sum(truth.values()) > 0.5) > 0.93
+    assert dice(clean.gm.data > 0.5, truth["gm"] > 0.5) > 0.93
+    assert dice(clean.wm.data > 0.5, truth["wm"] > 0.5) > 0.93
+    assert litres(clean.gm) == pytest.approx(litres(phantom[1]["gm"]), rel=0.05)
+    assert not clean.stripped
+
+
+def shaded(scan):
+    x, y, z = centres(scan.grid).reshape(3, *scan.grid.shape)
+    return scan.holding(scan.data * np.exp(x / 200 + np.cos(y / 90) / 3 + z / 400))
+
+
+def with_hot_voxels(scan):
+    data = scan.data.copy()
+    data.ravel()[np.random.default_rng(0).choice(data.size, 50)] = 1e6
+    return scan.holding(data)
+
+
+def turned(scan):
+    return resample(scan, scan.grid, rotation((15, 0, 30)))
+
+
+HARDSHIPS = {
+    "strong shading": (shaded, 0.02),
+    "hot voxels": (with_hot_voxels, 0.005),
+    "turned by 30 degrees": (turned, 0.06),
+}
+
+
+@pytest.mark.parametrize("name", HARDSHIPS)
+def test_a_hardship_barely_changes_the_volumes(phantom, clean, template, name):
+    change, tolerance = HARDSHIPS[name]
+    result = segment(conform(change(phantom[0])), template)
+    assert litres(result.gm) == pytest.approx(litres(clean.gm), rel=tolerance)
+    assert litres(result.wm) == pytest.approx(litres(clean.wm), rel=tolerance)
+
+
+def test_the_headers_pose_the_axis_order_and_the_scale_change_nothing(phantom, clean, template):
+    pose = rotation((20, -10, 25))
+    pose[:3, 3] = 200, -150, 90
+    moved = Volume(phantom[0].data * np.float32(2**-20), pose @ phantom[0].affine)
+    result = segment(conform(moved.reoriented(np.diag([-1, 1, -1, 1])[:, [2, 0, 1, 3]])), template)
+    assert np.abs(result.gm.data - clean.gm.data).mean() < 1e-3
+    np.testing.assert_allclose(result.affine, pose @ clean.affine, atol=0.02)
+
+
+def test_a_stripped_brain_is_recognised_and_keeps_its_tissues(phantom, clean, template):
+    scan, truth = phantom
+    inside = sum(volume.data for volume in truth.values()) > 0.1
+    result = segment(conform(scan.holding(scan.data * inside)), template)
+    assert result.stripped
+    assert litres(result.gm) == pytest.approx(litres(clean.gm), rel=0.02)
+
+
+def test_lost_grey_matter_stays_visible_despite_the_priors(phantom, clean, template):
+    scan, truth = phantom
+    region = np.linalg.norm(centres(scan.grid).T - [-40, -20, -10], axis=1) < 20
+    lost = 0.3 * truth["gm"].data * region.reshape(scan.data.shape)
+    # With white matter in the voxel too, one intensity cannot say which tissue was lost.
+    lost *= truth["wm"].data < 0.1
+    thinner = scan.holding(scan.data - lost * (LEVELS["gm"] - LEVELS["csf"]))
+    found = litres(clean.gm) - litres(segment(conform(thinner), template).gm)
+    assert found > 0.7 * litres(scan.holding(lost))
+
+
+def as_t2(scan, truth):
+    brain = sum(volume.data for volume in truth.values()) > 0.1
+    return scan.holding(np.where(brain, 1.35 - scan.data, 0.4 * scan.data))
+
+
+FAILURES = {
+    "orientation": lambda scan, _: Volume(scan.data, np.diag([1, 1, -1, 1]) @ scan.affine),
+    "T2": as_t2,
+    "empty": lambda scan, _: scan.holding(0 * scan.data),
+    "across": lambda scan, _: Volume(scan.data, np.diag([0.1, 0.1, 0.1, 1]) @ scan.affine),
+}
+
+
+@pytest.mark.parametrize("cause", FAILURES)
+def test_a_gross_failure_names_its_cause(phantom, template, cause):
+    with pytest.raises(UnusableScan, match=cause):
+        segment(conform(FAILURES[cause](*phantom)), template)
+
+
+def test_real_tissues_agree_with_the_manual_ones(real_data, template):
+    result = segment(conform(read_image(real_data / "oasis/1001_T1w.nii.gz")), template)
+    manual = resample_labels(read_labels(real_data / "oasis/1001_tissues.nii.gz"), result.gm.grid)
+    assert dice(result.gm.data > 0.5, manual.data == 2) > 0.84
+    assert dice(result.wm.data > 0.5, manual.data == 3) > 0.91
+
+
+def test_a_real_head_with_large_ventricles_keeps_no_skull_as_tissue(real_data, template):
+    result = segment(conform(read_image(real_data / "ixi/IXI175_T1w.nii.gz")), template)
+    labels = resample_labels(read_labels(real_data / "ixi/IXI175_dlmuse.nii.gz"), result.gm.grid)
+    tissue = result.gm.data + result.wm.data
+    assert dice(result.mask.data, labels.data > 0) > 0.94
+    assert tissue[labels.data == 0].sum() < 0.02 * tissue.sum()
+    assert tissue[np.isin(labels.data, (51, 52))].mean() < 0.25
+
+
+def test_a_real_head_that_is_cut_off_is_measured_as_such(real_data, template):
+    scan = read_image(real_data / "heads/lying_left_cut_off_T1w.nii.gz")
+    assert 0.03 < segment(conform(scan), template).figures["out_of_view"] < 0.15
