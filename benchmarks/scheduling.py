@@ -20,11 +20,11 @@ from ravenry.pipeline.staging import plan_run, stage
 
 # Runs a module, and reports that process's own cost without its jobs'.
 MEASURED = """
-import atexit, json, resource, runpy, sys
+import atexit, json, runpy, sys
+from ravenry.pipeline.attempts import cost_so_far
 def report():
-    usage = resource.getrusage(resource.RUSAGE_SELF)
     with open({path!r}, "w") as file:
-        json.dump([usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024], file)
+        json.dump(cost_so_far(), file)
 atexit.register(report)
 runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)
 """

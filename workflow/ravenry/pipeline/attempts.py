@@ -40,6 +40,16 @@ class Call:
         return self.attempt > ATTEMPTS
 
 
+def cost_so_far() -> tuple[float, float]:
+    """This process's CPU seconds and peak megabytes."""
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    megabytes = usage.ru_maxrss / 2**20
+    if sys.platform == "linux":  # where ru_maxrss starts from the parent's peak
+        status = Path("/proc/self/status").read_text()
+        megabytes = int(status.partition("VmHWM:")[2].split()[0]) / 2**10
+    return usage.ru_utime + usage.ru_stime, megabytes
+
+
 @contextmanager
 def attempting(note: Path, stage: str) -> Iterator[None]:
     """Leave a note of why the work did not finish, for `failure`. A kill leaves the first one."""
@@ -51,9 +61,7 @@ def attempting(note: Path, stage: str) -> Iterator[None]:
         write_json(note, {"stage": stage, "cause": cause, "traceback": traceback.format_exc()})
         raise
     note.unlink()
-    usage = resource.getrusage(resource.RUSAGE_SELF)
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(f"Done in {usage.ru_utime + usage.ru_stime:.2f} CPU seconds and {megabytes:.0f} MB.")
+    print("Done in {:.2f} CPU seconds and {:.0f} MB.".format(*cost_so_far()))
 
 
 def failure(note: Path, stage: str) -> Record:
