@@ -7,6 +7,7 @@ from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres, sample, sample_labels
 from ravenry.imaging.template import load_template, save_template
 from ravenry.imaging.template_stage import build_template
+from ravenry.imaging.volume import Volume
 
 
 def test_the_atlas_names_the_sides_and_lies_on_the_right_tissues(template):
@@ -52,3 +53,15 @@ def test_a_template_with_its_head_is_refused(template, tmp_path):
     write_image(tmp_path / "head.nii.gz", template.t1.holding(template.t1.data + 1))
     with pytest.raises(InputError, match="without the head"):
         build_template({"t1": tmp_path / "head.nii.gz"})
+
+
+def test_a_template_outside_mni_space_needs_its_own_atlas(template, tmp_path):
+    chosen = {key: tmp_path / f"{key}.nii.gz" for key in ("t1", "gm", "wm")}
+    for key, path in chosen.items():
+        coarse = rebin(getattr(template, key), template.grid.at(2))
+        write_image(
+            path,
+            Volume(coarse.data, coarse.grid.window((slice(0, 1), slice(4, 5), slice(4, 5))).affine),
+        )
+    with pytest.raises(InputError, match="set template.atlas"):
+        build_template(chosen)

@@ -94,7 +94,7 @@ def _deviations(qc: "pd.DataFrame") -> "pd.DataFrame":
     scores = qc[[]].copy()
     for name, figure in FIGURES.items():
         if figure.least_spread is not None and name in qc and qc[name].notna().any():
-            logs = np.log(qc[name].astype(float).clip(lower=1e-6))
+            logs = qc[name].astype(float).clip(lower=1e-6).apply(np.log)
             centred = logs - logs.median()
             z = centred / max(1.4826 * centred.abs().median(), figure.least_spread)
             scores[name] = z.abs() if figure.bad == EITHER else z * figure.bad

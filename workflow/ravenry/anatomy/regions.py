@@ -67,7 +67,7 @@ def label_scan(tissues: Sequence[Volume], inverse: Warp, template: Template) -> 
     scan's own edges bound a structure where it has any, and lost tissue is not counted.
     """
     grid = tissues[0].grid
-    inside = sum(tissue.data for tissue in tissues) > 0.5
+    inside = tissues[GM].data + tissues[WM].data + tissues[CSF].data > 0.5
     gm, wm, csf = (tissue.data[inside] for tissue in tissues)
     main = np.where(csf > 0.5, CSF, np.where(gm >= wm, GM, WM))
     indices = move(np.linalg.inv(template.grid.affine), inverse(centres(grid, inside)))

@@ -77,13 +77,8 @@ def kernel(function: Callable | None = None, *, fastmath: bool = True, **options
     """`numba.njit` without the GIL, cached in the package or, if that is read-only, the home."""
     if function is None:
         return partial(kernel, fastmath=fastmath, **options)
-    compiled = numba.njit(
-        nogil=True,
-        fastmath=FAST_MATH if fastmath else False,
-        error_model="numpy",
-        no_cfunc_wrapper=True,
-        **options,
-    )(function)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(fastmath=FAST_MATH if fastmath else False, **options)(function)
     with suppress(RuntimeError):  # no folder can be written: compile in each job
         compiled._cache = _SharedCache(function)
     return compiled

@@ -86,7 +86,7 @@ def _naming_the_cause(path: Path) -> Iterator[None]:
         yield
     except PermissionError:
         raise UnusableScan(f"no permission to read {path}") from None
-    except (EOFError, zlib.error, isal_zlib.error) as error:
+    except (EOFError, zlib.error, isal_zlib.error) as error:  # type: ignore[misc]
         raise UnusableScan(f"{cut_off} ({error})") from error
     except OSError as error:
         # An error number means that the file system failed, and the file may be sound.

@@ -27,6 +27,7 @@ BLOCK_MM = 8  # the box is a whole number of the coarsest registration voxels
 BRAIN_LITRES = (0.7, 2.8)
 # Intensity alone cannot tell these apart, and the template's own priors are half-hearted there.
 NUCLEI = re.compile("thalamus|putamen|pallidum", re.IGNORECASE)
+LATERAL_VENTRICLE = re.compile("lateral.ventricle", re.IGNORECASE)
 BRAINSTEM = re.compile("brain.?stem", re.IGNORECASE)
 
 
@@ -43,7 +44,7 @@ def build_template(chosen: Settings | None = None) -> Template:
     except UnusableScan as error:
         raise InputError(f"template: {error}") from error
     grid = _grid_around(images["t1"])
-    layers = {key: _on_grid(image, grid) for key, image in images.items()}
+    layers: dict[str, np.ndarray] = {key: _on_grid(image, grid) for key, image in images.items()}
     mask = ndimage.binary_fill_holes(_on_grid(_foreground(images["t1"]), grid) > 0.5)
     atlas = resample_labels(labels, grid)
     names = _label_names(atlas.data, paths.get("atlas_names"))
@@ -53,6 +54,12 @@ def build_template(chosen: Settings | None = None) -> Template:
         return smooth(atlas.holding(np.isin(atlas.data, wanted)), 0.7).data
 
     priors = _priors(layers, mask, regions(NUCLEI), regions(BRAINSTEM))
+    ventricles = regions(LATERAL_VENTRICLE)
+    if mask[atlas.data > 0].mean() < 0.9 or (ventricles * (priors["csf"] - 0.5)).sum() < 0:
+        raise InputError(
+            f"the atlas {paths['atlas'].name} does not fit template.t1: set template.atlas to "
+            "labels in the template's own space"
+        )
     t1 = layers["t1"] * mask / np.median(layers["t1"][priors["wm"] > 0.9])
     arrays = {"t1": t1, **priors, "depth": _depth(mask, grid), "mask": mask, "atlas": atlas.data}
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in paths.values())).hexdigest()

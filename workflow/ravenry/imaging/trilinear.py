@@ -67,7 +67,7 @@ def trilinear(array: np.ndarray, x: float, y: float, z: float) -> Any:
     j, along_y = cell(y, array.shape[1])
     k, along_z = cell(z, array.shape[2])
     first = (np.int64(i) * array.shape[1] + np.int64(j)) * array.shape[2] + np.int64(k)
-    return _blend(array, first, along_x, along_y, along_z)
+    return _blend(array, first, along_x, along_y, along_z)  # type: ignore[call-arg]
 
 
 @loop(forceinline=True)

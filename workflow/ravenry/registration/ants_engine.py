@@ -4,9 +4,11 @@ import os
 import re
 import shlex
 import tempfile
+from collections.abc import Callable
 from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,26 +23,23 @@ from ravenry.registration.transform import read_warp
 
 @dataclass(frozen=True)
 class Stage:
-    """One SyN stage. Each metric is (attribute, ANTs' name, weight); `iterations` is by mm."""
+    """SyN at one voxel size in mm. Each metric is (attribute, ANTs' name for it, weight)."""
 
+    spacing: int
+    iterations: int
     metrics: tuple[tuple[str, str, float], ...]
-    iterations: dict[int, int]
-    step: float
-    update_variance: float
 
 
+TISSUES = (("gm", "MeanSquares", 1.0), ("wm", "MeanSquares", 1.0))
+# ANTs' correlation costs ten times its squared difference, so it is used only where voxels are few.
+# nipype gives every stage the first of the same images, so metrics keep their order.
 STAGES = (
-    Stage(
-        metrics=(
-            ("intensity", "CC", 1.0),
-            ("wm", "MeanSquares", 0.5),
-            ("moments", "MeanSquares", 0.2),
-        ),
-        iterations={4: 60, 2: 50, 1: 4},
-        step=0.4,
-        update_variance=2.0,
-    ),
+    Stage(4, 30, (*TISSUES, ("intensity", "CC", 2.0), ("moments", "MeanSquares", 0.3))),
+    Stage(2, 30, TISSUES),
+    Stage(1, 10, TISSUES),
 )
+STEP = 0.8  # in voxels
+UPDATE_VARIANCE = 2.0  # in voxels²
 CORRELATION_RADIUS = 2
 
 
@@ -77,25 +76,28 @@ def arguments(spacing: int, smoothness: float) -> list[str]:
     """antsRegistration's arguments, for the attribute images in the current folder."""
     from nipype.interfaces.ants import Registration
 
-    (stage,) = STAGES
-    levels = [size for size in stage.iterations if size >= spacing]
-    names, metrics, weights = map(list, zip(*stage.metrics, strict=True))
+    stages = [stage for stage in STAGES if stage.spacing >= spacing]
+
+    def by_stage(describe: Callable[[Stage], Any]) -> list:
+        return [describe(stage) for stage in stages]
+
     interface = Registration(
         dimension=3,
         float=True,
-        fixed_image=[f"fixed_{name}.nii.gz" for name in names],
-        moving_image=[f"moving_{name}.nii.gz" for name in names],
-        metric=[metrics],
-        metric_weight=[weights],
-        radius_or_number_of_bins=[[CORRELATION_RADIUS] * len(names)],
-        transforms=["SyN"],
-        transform_parameters=[(stage.step, stage.update_variance * smoothness**2, 0.0)],
-        number_of_iterations=[[stage.iterations[size] for size in levels]],
-        shrink_factors=[[size // spacing for size in levels]],
-        smoothing_sigmas=[[0.4 * (size // spacing - 1) for size in levels]],
-        sigma_units=["vox"],
-        convergence_threshold=[1e-7],
-        convergence_window_size=[10],
+        fixed_image=[f"fixed_{name}.nii.gz" for name, _, _ in STAGES[0].metrics],
+        moving_image=[f"moving_{name}.nii.gz" for name, _, _ in STAGES[0].metrics],
+        metric=by_stage(lambda stage: [kind for _, kind, _ in stage.metrics]),
+        metric_weight=by_stage(lambda stage: [weight for _, _, weight in stage.metrics]),
+        radius_or_number_of_bins=by_stage(lambda stage: [CORRELATION_RADIUS] * len(stage.metrics)),
+        transforms=["SyN"] * len(stages),
+        transform_parameters=[(STEP, UPDATE_VARIANCE * smoothness**2, 0.0)] * len(stages),
+        number_of_iterations=by_stage(lambda stage: [stage.iterations]),
+        shrink_factors=by_stage(lambda stage: [stage.spacing // spacing]),
+        smoothing_sigmas=by_stage(lambda stage: [0.35 * (stage.spacing // spacing - 1)]),
+        sigma_units=["vox"] * len(stages),
+        convergence_threshold=[1e-7] * len(stages),
+        convergence_window_size=[10] * len(stages),
+        collapse_output_transforms=True,
         use_histogram_matching=False,
         output_transform_prefix="syn_",
     )

@@ -20,7 +20,7 @@ BORDER = 2 * RADIUS  # voxels at the grid's edges that only serve as neighbours
 def row_spans(mask: np.ndarray) -> np.ndarray:
     """Each row's first true index and one past its last, (x, y, 2); both are 0 in empty rows."""
     first, last = mask.argmax(axis=2), mask.shape[2] - mask[:, :, ::-1].argmax(axis=2)
-    return np.stack([first, last], axis=-1) * mask.any(axis=2)[..., None]
+    return np.stack([first, last], axis=-1) * mask.any(axis=2, keepdims=True)
 
 
 def _widened(spans: np.ndarray, reach: int) -> np.ndarray:

@@ -35,15 +35,18 @@ def register(
     layers: list[Volume], template: Template, affine: np.ndarray, settings: Settings
 ) -> Warp:
     """The warp from the template to a scan's corrected brain, GM, WM and CSF."""
-    spacing = finest_spacing(settings["resolution"])
+    moving = aligned_anatomy(layers, template, affine, finest_spacing(settings["resolution"]))
+    chosen = settings["registration"]
+    return Warp.after(affine, ENGINES[chosen["engine"]](moving, template, chosen["smoothness"]))
+
+
+def aligned_anatomy(
+    layers: list[Volume], template: Template, affine: np.ndarray, spacing: float
+) -> Anatomy:
+    """The scan's layers through the affine, on the template's grid at this voxel size."""
     grid = template.grid.at(spacing)
     stack = coarsen(layers[0].holding(interleave([layer.data for layer in layers])), spacing)
-    aligned = np.moveaxis(resample(stack, grid, affine).data, -1, 0)
-    chosen = settings["registration"]
-    engine = ENGINES[chosen["engine"]]
-    return Warp.after(
-        affine, engine(Anatomy(grid, *aligned.copy()), template, chosen["smoothness"])
-    )
+    return Anatomy(grid, *np.moveaxis(resample(stack, grid, affine).data, -1, 0).copy())
 
 
 def _inverse_spacing(scan: Grid, settings: Settings) -> float:
