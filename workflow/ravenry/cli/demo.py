@@ -10,10 +10,15 @@ from ravenry.pipeline.provenance import PROVENANCE, check_ownership
 from ravenry.pipeline.staging import claim
 from ravenry.pipeline.workspace import read_record
 
-PEOPLE = 24
-ATROPHY = 0.3
+PEOPLE = 20
+ATROPHY = 0.6
 SPACING = 2.0
-SETTINGS = {"synthetic": True, "targets": ["group"], "resolution": SPACING}
+SETTINGS = {
+    "synthetic": True,
+    "targets": ["group"],
+    "resolution": SPACING,
+    "learning": {"repeats": 2, "permutations": 99},
+}
 
 
 def _generate(missing: dict[Path, tuple[int, float]], cores: int) -> None:
