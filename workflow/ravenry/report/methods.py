@@ -53,13 +53,13 @@ def _tissues(results: Results, cite: Citations) -> list[str]:
         return f"{ours}{f'; {supplied:,} scans came with their own' if supplied else ''}."
 
     return [
-        f"Each T1-weighted scan was aligned to {name} by an affine transform, and corrected for "
-        "intensity bias.",
+        f"Each T1-weighted scan was aligned to {name} by an affine transform, denoised, and "
+        "corrected for intensity bias.",
         step(masks, "The brain was masked with the template's guidance", "Brain masks"),
         step(
             tissues,
-            "Grey matter, white matter and CSF fractions were estimated from intensities and the "
-            "template's tissue priors",
+            "Grey matter, white matter and CSF fractions were estimated by a partial-volume "
+            "model of the intensities, with the template's tissue priors",
             "Tissue labels",
         ),
     ]
@@ -84,7 +84,7 @@ def _registration(settings: Settings, cite: Citations) -> list[str]:
         f"Scans were warped to the template by {how}.",
         f"Mass-preserving tissue density (RAVENS) maps {ravens} were computed at "
         f"{settings['resolution']:g} mm, affine scaling included.",
-        f"Regions were labelled from {atlas}.",
+        f"Regions were labelled from {atlas}, and intracranial volume was that of the brain mask.",
     ]
 
 

@@ -81,6 +81,7 @@ def _sections(results: Results, gallery: Gallery) -> dict[str, Any]:
         "predictions": model and prediction_section.build(model, results.predictions, gallery),
         "shapes": [shape_section.build(own, gallery / "shape" / own.name) for own in structures],
         "atlas_shapes": summary.ATLAS_SHAPES if any(own.from_atlas for own in structures) else None,
+        "equal_volumes": results.study.settings["shape"]["normalise_volume"],
         "volumes": volume_section.build(results, gallery) if results.records else None,
         "quality": quality_section.build(results),
         "methods": methods.describe(results),
