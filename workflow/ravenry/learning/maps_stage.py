@@ -24,6 +24,7 @@ from ravenry.learning.difference import difference_maps
 from ravenry.learning.files import TargetFiles
 from ravenry.learning.machine import Fit
 from ravenry.learning.space import FeatureSpace
+from ravenry.learning.store import read_runs
 from ravenry.learning.tasks import Task
 
 FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
@@ -138,7 +139,8 @@ class MapWriter:
 
 
 def _columns(path: Path, shape: tuple[int, int], voxels: slice) -> np.ndarray:
-    return np.array(np.memmap(path, np.float32, "r", shape=shape)[:, voxels])
+    start, stop, _ = voxels.indices(shape[1])
+    return read_runs(path, np.arange(shape[0]) * shape[1] + start, stop - start)
 
 
 def _filled(mask: np.ndarray, values: np.ndarray, outside: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A cohort's features, a feature a row, in memory if they are few and otherwise on disk."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -45,23 +46,25 @@ class FeatureStore:
         starts = np.arange(self.tissues)[:, None] * self.per_tissue
         return (starts + np.arange(self.coarse_count)).ravel()
 
-    def _values(self) -> np.ndarray:
-        if isinstance(self.source, np.ndarray):
-            return self.source
-        # Mapped anew for each use, so that pages once read do not stay in this process.
-        return np.asarray(
-            np.memmap(self.source, np.float32, "c", shape=(len(self.mean), self.scans))
-        )
-
     def chunks(self, tissue: int) -> Iterator[tuple[int, np.ndarray]]:
         """One tissue's (features, scans) in parts, each with the index of its first feature."""
         for start, stop in _ranges(tissue * self.per_tissue, self.per_tissue, self.scans):
-            yield start, self._values()[start:stop]
+            if isinstance(self.source, Path):
+                run = read_runs(self.source, [start * self.scans], (stop - start) * self.scans)
+                yield start, run.reshape(-1, self.scans)
+            else:
+                yield start, self.source[start:stop]
 
     def take(self, features: np.ndarray) -> np.ndarray:
         """A new (scans, features) array."""
         block = np.empty((self.scans, len(features)), np.float32)
-        gather(self._values(), features.astype(np.int64), block)
+        rows = features.astype(np.int64)
+        if isinstance(self.source, Path):
+            gather(
+                read_runs(self.source, rows * self.scans, self.scans), np.arange(len(rows)), block
+            )
+        else:
+            gather(self.source, rows, block)
         return block
 
     def gram(self) -> np.ndarray:
@@ -71,6 +74,19 @@ class FeatureStore:
             for _, values in self.chunks(tissue):
                 total += values.T @ values
         return total
+
+
+def read_runs(path: Path, starts: "Sequence[int] | np.ndarray", length: int) -> np.ndarray:
+    """(starts, length) numbers of a raw float32 file.
+
+    A memory map would do, but scattered reads pull gigabytes of its pages into the process.
+    """
+    runs = np.empty((len(starts), length), np.float32)
+    with path.open("rb", buffering=0) as file:
+        for start, run in zip(starts, runs, strict=True):
+            if os.preadv(file.fileno(), [run], 4 * int(start)) != run.nbytes:
+                raise OSError(f"{path} is cut off")
+    return runs
 
 
 def _ranges(first: int, count: int, scans: int) -> list[tuple[int, int]]:
