@@ -124,3 +124,9 @@ def test_written_steps_read_back_as_their_values(tmp_path):
     image = nib.load(tmp_path / "a.nii.gz")
     np.testing.assert_allclose(image.get_fdata(), DATA / 255, rtol=1e-6)
     np.testing.assert_allclose(image.get_qform(), AFFINE)
+
+
+def test_a_header_and_image_pair_is_refused_since_only_one_file_is_tracked(tmp_path):
+    nib.save(nib.Nifti1Pair(DATA, AFFINE), tmp_path / "a.img")
+    with pytest.raises(UnusableScan, match="convert it"):
+        read_image(tmp_path / "a.hdr")

@@ -65,3 +65,11 @@ def test_a_template_outside_mni_space_needs_its_own_atlas(template, tmp_path):
         )
     with pytest.raises(InputError, match="set template.atlas"):
         build_template(chosen)
+
+
+def test_another_atlas_leaves_the_stock_priors_alone(template, tmp_path):
+    write_image(tmp_path / "atlas.nii.gz", template.atlas.holding(template.atlas.data == 99))
+    own = build_template({"atlas": tmp_path / "atlas.nii.gz"})
+    assert own.names == {1: "Label 1"}
+    np.testing.assert_array_equal(own.gm.data, template.gm.data)
+    np.testing.assert_array_equal(own.nuclei.data, template.nuclei.data)

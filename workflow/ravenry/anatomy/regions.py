@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ravenry.cohort.layout import TISSUES
 from ravenry.imaging.compiled import in_parts, loop
 from ravenry.imaging.sampling import as_volume, centres
 from ravenry.imaging.template import Template
 from ravenry.imaging.volume import Volume, move
 from ravenry.registration.transform import Warp
 
-GM, WM, CSF = range(3)
+GM, WM, CSF = (TISSUES.index(name) for name in ("GM", "WM", "CSF"))
 # A region consists of each tissue that makes up this share of it in the template.
 LEAST_SHARE = 1 / 3
 # Thin ventricles blur into grey matter in an average brain, but they hold none.

@@ -114,10 +114,8 @@ def _open(path: Path) -> tuple[Any, np.ndarray]:
     """The image and its affine in mm, after every check that needs only the header."""
     with path.open("rb"):  # nibabel reports a refusal as an unknown file type
         image: Any = nib.load(path, mmap=False)
-    if not isinstance(image, nib.Nifti1Pair | nib.MGHImage):
-        raise UnusableScan(
-            f"{path.name} is not a NIfTI or MGZ image, so left and right are unknown"
-        )
+    if not isinstance(image, nib.Nifti1Image | nib.MGHImage):
+        raise UnusableScan(f"{path.name} is not a .nii, .nii.gz or .mgz file: convert it to one")
     shape = tuple(map(int, image.shape))
     size = " x ".join(map(str, shape))
     if math.prod(shape[3:]) > 1:
@@ -129,7 +127,7 @@ def _open(path: Path) -> tuple[Any, np.ndarray]:
     if image.get_data_dtype().kind not in "iuf":
         raise UnusableScan(f"{path.name} holds colours or complex numbers, not intensities")
     affine = np.array(image.affine, dtype=float)
-    if isinstance(image, nib.Nifti1Pair):
+    if isinstance(image, nib.Nifti1Image):
         if not image.header["qform_code"] and not image.header["sform_code"]:
             raise UnusableScan(
                 f"{path.name} has neither qform nor sform set, so left and right are unknown"

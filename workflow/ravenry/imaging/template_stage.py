@@ -1,6 +1,5 @@
 """Building the template from the ICBM 2009a brain and CerebrA, or from a user's own files."""
 
-import csv
 import hashlib
 import importlib.util
 import re
@@ -12,6 +11,8 @@ from scipy import ndimage
 from ravenry.cohort.errors import InputError, UnusableScan
 from ravenry.cohort.jobs import Settings
 from ravenry.cohort.layout import Layout
+from ravenry.cohort.settings import TEMPLATE_FILES
+from ravenry.cohort.tables import read_table
 from ravenry.imaging.filters import coarsen, smooth
 from ravenry.imaging.io import read_image, read_labels
 from ravenry.imaging.sampling import centres, resample, resample_labels
@@ -24,6 +25,7 @@ CEREBRA_NAMES = DATA / "tpl-MNI152NLin2009cSym_atlas-CerebrA_dseg.tsv"
 SIDES = {"L": "Left ", "R": "Right "}
 MARGIN_MM = 5
 BLOCK_MM = 8  # the box is a whole number of the coarsest registration voxels
+ON_BRAIN = 0.8  # the least share of an atlas; some reach a little past the cortex
 BRAIN_LITRES = (0.7, 2.8)
 # Intensity alone cannot tell these apart, and the template's own priors are half-hearted there.
 NUCLEI = re.compile("thalamus|putamen|pallidum", re.IGNORECASE)
@@ -49,13 +51,18 @@ def build_template(chosen: Settings | None = None) -> Template:
     atlas = resample_labels(labels, grid)
     names = _label_names(atlas.data, paths.get("atlas_names"))
 
+    # The stock brain's tissues do not depend on which atlas names its regions.
+    anatomy, terms = atlas, names
+    if not (chosen or {}).get("t1") and paths["atlas"] != CEREBRA:
+        anatomy, terms = resample_labels(read_labels(CEREBRA), grid), _listed_names(CEREBRA_NAMES)
+
     def regions(pattern: re.Pattern) -> np.ndarray:
-        wanted = [label for label, name in names.items() if pattern.search(name)]
-        return smooth(atlas.holding(np.isin(atlas.data, wanted)), 0.7).data
+        wanted = [label for label, name in terms.items() if pattern.search(name)]
+        return smooth(anatomy.holding(np.isin(anatomy.data, wanted)), 0.7).data
 
     priors = _priors(layers, mask, regions(NUCLEI), regions(BRAINSTEM))
     ventricles = regions(LATERAL_VENTRICLE)
-    if mask[atlas.data > 0].mean() < 0.9 or (ventricles * (priors["csf"] - 0.5)).sum() < 0:
+    if mask[atlas.data > 0].mean() < ON_BRAIN or (ventricles * (priors["csf"] - 0.5)).sum() < 0:
         raise InputError(
             f"the atlas {paths['atlas'].name} does not fit template.t1: set template.atlas to "
             "labels in the template's own space"
@@ -78,8 +85,7 @@ def _source_files(chosen: Settings) -> dict[str, Path]:
     }
     if not chosen.get("atlas"):
         paths |= {"atlas": CEREBRA, "atlas_names": CEREBRA_NAMES}
-    keys = ("t1", "gm", "wm", "csf", "atlas", "atlas_names")
-    return paths | {key: Path(chosen[key]) for key in keys if chosen.get(key)}
+    return paths | {key: Path(chosen[key]) for key in TEMPLATE_FILES if chosen.get(key)}
 
 
 def _foreground(t1: Volume) -> Volume:
@@ -133,21 +139,24 @@ def _label_names(atlas: np.ndarray, table: Path | None) -> dict[int, str]:
     present = [label for label in np.unique(atlas).tolist() if label > 0]
     if not present:
         raise InputError("template.atlas has no label inside the template's box")
-    names = {}
-    if table is not None:
-        try:
-            with table.open(encoding="utf-8-sig", newline="") as file:
-                for row in csv.DictReader(file, delimiter="\t"):
-                    side = SIDES.get(row.get("hemisphere", ""), "")
-                    names[int(row["index"])] = side + row["name"].strip()
-        except (OSError, KeyError, ValueError, AttributeError) as error:
-            raise InputError(
-                f"template.atlas_names: {table} is not a UTF-8 TSV file with the columns "
-                f"index and name ({error})"
-            ) from error
+    names = _listed_names(table) if table else {}
     listed = [names.get(label, f"Label {label}") for label in present]
     # Names become columns of volumes.tsv, so each must be its own.
     return {
         label: name if listed.count(name) == 1 else f"{name} {label}"
         for label, name in zip(present, listed, strict=True)
     }
+
+
+def _listed_names(table: Path) -> dict[int, str]:
+    problems: list[str] = []
+    names = {}
+    for row in read_table(table, problems, id_column="index").rows:
+        if row.cells["index"].isdecimal() and "name" in row.cells:
+            side = SIDES.get(row.cells.get("hemisphere", ""), "")
+            names[int(row.cells["index"])] = side + row.cells["name"]
+        else:
+            problems.append(f"{row.place} needs a whole number as its index, and a name.")
+    if problems:
+        raise InputError(*problems)
+    return names
