@@ -9,19 +9,17 @@ on every second.
 
 import argparse
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
 from benchmarks.cohorts import print_table
 from scipy import ndimage, stats
 from threadpoolctl import threadpool_limits
 
-from ravenry.cohort.errors import InputError
-from ravenry.inference.design import Design
+from ravenry.inference.design import Design, curved
 from ravenry.inference.voxelwise import corrected, permute_maps
 from ravenry.learning.kfda import regional_kfda_test
 from ravenry.learning.machine import Search, coarse_features
-from ravenry.learning.split_tests import split_tests
+from ravenry.learning.split_tests import split_results
 from ravenry.learning.splits import Scheme
 from ravenry.learning.store import FeatureStore
 from ravenry.learning.validation import Procedure
@@ -76,7 +74,7 @@ def null_cohort(case: str, rng: np.random.Generator) -> tuple[np.ndarray, Design
 def p_values(values: np.ndarray, design: Design, seed: int) -> list[float]:
     store, rng = FeatureStore.of(values[:, None]), np.random.default_rng(seed)
     first, options = design.first_rows, {"permutations": 99, "seed": seed}
-    tested = design.take(first)
+    tested = curved(design.take(first))
     coarse = coarse_features(store, first, tested)
     regions = [part @ part.T for part in np.split(coarse, 6, axis=1)]
     group = regional_kfda_test(coarse @ coarse.T, regions, tested, **options)
@@ -85,11 +83,11 @@ def p_values(values: np.ndarray, design: Design, seed: int) -> list[float]:
     if seed % 5 == 0:
         procedure = Procedure(store, Search((5, 50), (1.0,), (1.0,)), Scheme("folds", 3, 1, 2))
         scores = procedure.out_of_fold(procedure.repeats(design, rng))[0]
-        accuracy = procedure.permutation_test(design, scores, 19, rng).p_value
-    if seed % 2 == 0:
-        with suppress(InputError):  # too few people in a group
-            table = split_tests(coarse @ coarse.T, tested.y, tested.nuisance, **options)[0]
-            split = [table[name] for name in ("distance", "flda_permutation", "kfda_permutation")]
+        accuracy = procedure.permutation_test(design, first, scores, 19, rng).p_value
+    if seed % 2 == 0 and (
+        tables := split_results(coarse @ coarse.T, tested, **options)["split_tests"]
+    ):
+        split = [tables[0][name] for name in ("distance", "flda_permutation", "kfda_permutation")]
     return [group.p_value, accuracy, *np.min(corrected([voxels])[0], axis=1), *split]
 
 

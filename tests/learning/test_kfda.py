@@ -6,7 +6,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
-from ravenry.inference.design import Design
+from ravenry.inference.design import Design, curved
 from ravenry.learning.kfda import (
     fisher_direction,
     kfda_test,
@@ -69,6 +69,19 @@ def test_the_best_of_many_regions_is_paid_for_and_finds_a_focal_effect():
     X, design = null_cohort("unequal", rng)
     X[:, :20] += design.y[:, None]
     assert p_value(X, design) == 0.01
+
+
+def test_a_confounded_covariate_with_a_curved_effect_is_not_taken_for_the_target():
+    rng, p = np.random.default_rng(0), []
+    for _ in range(100):
+        age = rng.normal(size=100)
+        design = Design.from_arrays(age + 0.5 * rng.normal(size=100) > 0.5, covariates=age)
+        X = rng.normal(size=(100, 100)) + 0.6 * np.outer(
+            np.maximum(age, 0) ** 2, rng.normal(size=100)
+        )
+        p.append([kfda_test(X @ X.T, d, permutations=39).p_value for d in (design, curved(design))])
+    straight, bent = np.mean(np.array(p) <= 0.05, axis=0)
+    assert bent <= 0.1 < straight
 
 
 def test_rescans_are_refused():

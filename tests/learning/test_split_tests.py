@@ -4,7 +4,7 @@ from scipy import stats
 
 from ravenry.cohort.errors import InputError
 from ravenry.inference.design import Design
-from ravenry.learning.split_tests import mean_difference_test, split_tests
+from ravenry.learning.split_tests import mean_difference_test, split_results, split_tests
 
 TESTS = ["distance", "flda_permutation", "flda_bootstrap", "kfda_permutation", "kfda_bootstrap"]
 
@@ -77,3 +77,16 @@ def test_the_distance_test_is_the_permutation_test_of_the_distance():
     design = Design.from_arrays(np.arange(11) < 4)
     found = mean_difference_test(features @ features.T, design, permutations=20_000)
     assert found.p_value == pytest.approx(exact.pvalue, abs=0.012)
+
+
+def test_sites_of_unequal_noise_and_prevalence_give_no_false_positives():
+    rng, site = np.random.default_rng(0), np.arange(60) < 30
+    design = Design.from_arrays(np.where(site, np.arange(60) % 2, np.arange(60) > 56), sites=site)
+    tables = []
+    for seed in range(40):
+        features = rng.normal(size=(60, 100)) * np.where(site, 1.6, 1)[:, None]
+        tables += split_results(features @ features.T, design, seed=seed, permutations=39)[
+            "split_tests"
+        ]
+    for name in ("distance", "flda_permutation", "kfda_permutation"):
+        assert sum(table[name] <= 0.05 for table in tables) <= 5

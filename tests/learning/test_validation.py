@@ -15,7 +15,7 @@ from ravenry.inference.design import Design
 from ravenry.learning import baselines, metrics
 from ravenry.learning.estimators import QSelector
 from ravenry.learning.machine import Search
-from ravenry.learning.relabelling import relabellings
+from ravenry.learning.relabelling import relabellings, too_few_relabellings
 from ravenry.learning.splits import Scheme
 from ravenry.learning.store import FeatureStore
 from ravenry.learning.validation import Procedure
@@ -161,23 +161,55 @@ def test_leave_site_out_names_the_site_that_holds_a_whole_group():
 
 
 @pytest.mark.parametrize("regression", [False, True])
-def test_relabelling_respects_people_sites_and_covariates(regression):
+def test_relabelling_respects_sites_and_covariates(regression):
     rng = np.random.default_rng(0)
-    age, people = rng.normal(size=100), np.repeat(np.arange(100), 2)
+    age, people = rng.normal(size=100), np.arange(100)
     y = age + rng.normal(size=100)
-    y = (y if regression else y > 0)[people]
     design = Design.from_arrays(
-        y, covariates=age[people], sites=people % 3, people=people, regression=regression
+        y if regression else y > 0, covariates=age, sites=people % 3, regression=regression
     )
     others = [other.y for other in relabellings(design, 30, rng)]
     for other in others:
-        assert (other[::2] == other[1::2]).all() and (other != design.y).mean() > 0.15
+        assert (other != design.y).mean() > 0.15
         assert all(
             sorted(other[design.sites == s]) == sorted(design.y[design.sites == s])
             for s in range(3)
         )
+    assert not too_few_relabellings(design)
     correlations = np.corrcoef([age[people], design.y, *others])[0, 1:]
     assert correlations[1:].mean() == pytest.approx(correlations[0], abs=0.04)
+
+
+def test_a_covariate_that_separates_the_groups_leaves_nothing_to_test():
+    y = np.arange(40) % 2
+    assert too_few_relabellings(Design.from_arrays(y, covariates=10 * y + np.linspace(0, 3, 40)))
+
+
+def test_an_effect_is_significant_where_only_patients_were_scanned_twice():
+    rng, people = np.random.default_rng(0), np.repeat(np.arange(30), np.arange(30) % 2 + 1)
+    X = rng.normal(size=(45, 1, 60)) + (people % 2)[:, None, None]
+    design, procedure = (
+        Design.from_arrays(people % 2, people=people),
+        Procedure(FeatureStore.of(X), SEARCH, SCHEME),
+    )
+    assert procedure.permutation_test(design, design.first_rows, None, 19, rng).p_value == 0.05
+
+
+def test_a_real_effect_survives_a_site_or_covariate_that_goes_with_the_target():
+    rng = np.random.default_rng(0)
+    X, pattern = rng.normal(size=(100, 1, 2000)), rng.normal(size=2000)
+    site, age = np.arange(100) < 50, rng.normal(size=100)
+    y, values = site ^ (np.arange(100) % 5 == 0), 0.5 * age + 0.87 * rng.normal(size=100)
+
+    def scores(design, size):
+        store = FeatureStore.of(X + size * design.y[:, None, None] * pattern)
+        procedure = Procedure(store, SEARCH, SCHEME)
+        return procedure.out_of_fold(procedure.repeats(design, rng))[0, :, 0]
+
+    log_odds = scores(Design.from_arrays(y, sites=site), 0.25)
+    assert log_odds.std() > 0.5 and np.mean((log_odds > 0) == y) > 0.65
+    guesses = scores(Design.from_arrays(values, covariates=age, regression=True), 0.1)
+    assert np.corrcoef(guesses, values)[0, 1] > 0.65 and guesses.std() > 0.4
 
 
 def test_accuracy_p_is_uniform_with_rescans_a_confounded_site_and_unequal_groups():
@@ -193,8 +225,7 @@ def test_accuracy_p_is_uniform_with_rescans_a_confounded_site_and_unequal_groups
             Search((5,), (1.0,), (1.0,)),
             Scheme(folds=3, repeats=1, inner_folds=0),
         )
-        scores = procedure.out_of_fold(procedure.repeats(design, rng))[0]
-        p.append(procedure.permutation_test(design, scores, 9, rng).p_value)
+        p.append(procedure.permutation_test(design, design.first_rows, None, 9, rng).p_value)
     assert 0.47 < np.mean(p) < 0.67  # 0.55, and a little more for ties
     assert (
         stats.binomtest(int(np.sum(np.array(p) <= 0.1)), 80, 0.1, alternative="greater").pvalue

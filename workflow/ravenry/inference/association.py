@@ -1,12 +1,14 @@
 """Whether a target goes with another variable, which could then pass for it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from ravenry.cohort.jobs import Record, Study, Target
 from ravenry.inference.design import Design, orthonormal, standardised
-from ravenry.inference.permutations import PermutationResult, permutations_within
+from ravenry.inference.permutations import SIGNIFICANT, PermutationResult, permutations_within
 
 PERMUTATIONS = 1999
 
@@ -28,3 +30,22 @@ def association(design: Design, values: pd.Series, seed: int = 0) -> Permutation
     targets = alone.contrast[np.vstack([np.arange(len(rows)), shuffled])]
     explained = ((columns.T @ targets) ** 2).sum(axis=1).mean(axis=1)
     return PermutationResult(float(explained[0]), explained[1:])
+
+
+def confounds(
+    study: Study, target: Target, design: Design, more: Mapping[str, list[str]] | None = None
+) -> list[Record]:
+    """The target's association with every other variable, and with `more`, one value a row."""
+    others = study.variables.loc[list(design.scans)].drop(columns=target.column)
+    tests = {name: association(design, own) for name, own in others.assign(**more or {}).items()}
+    return [
+        {
+            "column": column,
+            "kind": "site" if column == study.settings["site"] else "covariate",
+            "p_value": test.p_value,
+            "explained": test.statistic,
+            "confounded": test.p_value <= SIGNIFICANT,
+        }
+        for column, test in tests.items()
+        if test is not None
+    ]

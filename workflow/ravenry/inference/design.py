@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 FEWEST_IN_A_GROUP = 3
 FEWEST_FOR_REGRESSION = 6
+MOST_LEVELS = 5  # a covariate with more values is continuous
+PEOPLE_A_COLUMN = 8
 # Groups with these names come first, so that sensitivity is about the patients.
 REFERENCE_NAMES = frozenset(
     {"control", "controls", "ctrl", "ctl", "con", "hc", "cn", "nc", "healthy", "normal"}
@@ -168,7 +170,22 @@ def testing_design(
     if icv and ICV not in (*covariates, target.column):
         covariates.append(ICV)
     available = usable_scans(study) if scans is None else scans
-    return _design(study, target, available, covariates, study.settings["tests"]["session"])
+    return curved(_design(study, target, available, covariates, study.settings["tests"]["session"]))
+
+
+def curved(design: Design) -> Design:
+    """With the squares and cubes of continuous covariates, as far as there are people for them.
+
+    A covariate that goes with the target and acts along a curve passes for the target otherwise.
+    """
+    continuous = [len(np.unique(column)) > MOST_LEVELS for column in design.covariates.T]
+    scores = standardised(design.covariates[:, continuous])
+    for power in (2, 3):
+        if len(design) >= PEOPLE_A_COLUMN * (design.nuisance.shape[1] + scores.shape[1]):
+            wider = replace(design, covariates=np.hstack([design.covariates, scores**power]))
+            if wider.contrast.shape == design.contrast.shape:
+                design = wider
+    return design
 
 
 def _design(

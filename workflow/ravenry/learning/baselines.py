@@ -1,6 +1,7 @@
 """Simple rivals on the same folds: a linear machine on all voxels, and head size alone."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,7 +28,9 @@ def linear_voxels(gram: np.ndarray) -> Scorer:
 def head_size(volumes: np.ndarray) -> Scorer:
     """From the intracranial volumes as they are."""
     gram = np.outer(volumes - volumes.mean(), volumes - volumes.mean())
-    return lambda tasks: (_linear_scores(task, gram, HEAD_SIZE_COSTS) for task in tasks)
+    return lambda tasks: (
+        _linear_scores(replace(task, confounds=None), gram, HEAD_SIZE_COSTS) for task in tasks
+    )
 
 
 def chance_scores(tasks: list[Task]) -> Iterator[np.ndarray]:

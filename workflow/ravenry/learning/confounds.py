@@ -103,6 +103,12 @@ def has_confounds(design: Design) -> bool:
     return bool(design.covariates.shape[1] or design.sites.max())
 
 
+def small_sites(design: Design) -> list[str]:
+    """The sites that a training set cannot harmonise once one of their people is held out."""
+    people = np.bincount(np.unique(np.stack([design.sites, design.people]), axis=1)[0])
+    return [name for code, name in enumerate(design.site_names) if people[code] <= FEWEST_AT_A_SITE]
+
+
 def _scale_prior(squares: np.ndarray) -> tuple[float, float]:
     """The two terms of a site's posterior variance, from an inverse gamma fitted by moments."""
     scans, features = squares.shape

@@ -7,27 +7,30 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from ravenry.inference.design import Design, standardised
-from ravenry.inference.permutations import conditional_permutation
+from ravenry.inference.permutations import SIGNIFICANT, conditional_permutation
 
 # Only strong enough to keep the fit finite where a covariate separates the groups.
 LOGISTIC_COST = 100.0
 
 
-def relabellings(design: Design, count: int, rng: np.random.Generator) -> Iterator[Design]:
-    """Designs whose targets are exchanged between whole people of one site.
+def relabellings(people: Design, count: int, rng: np.random.Generator) -> Iterator[Design]:
+    """Designs, of one row a person, whose targets are exchanged within sites.
 
-    The exchanges keep the target's relation to the covariates and to the number of a person's
-    scans. A continuous target keeps its changes between a person's sessions.
+    The exchanges keep the target's relation to the covariates.
     """
-    first, sessions = design.first_rows, np.bincount(design.people)
-    y = design.y[first] if design.classes else np.bincount(design.people, design.y) / sessions
-    covariates = standardised(np.column_stack([design.covariates[first], sessions]))
-    people = replace(design.take(first), y=y, covariates=covariates)
-    statistics = np.eye(len(design.classes))[people.y] if design.classes else y.reshape(-1, 1)
-    tendencies = _tendencies(people) if covariates.any() else np.zeros_like(statistics)
+    statistics = (
+        np.eye(len(people.classes))[people.y] if people.classes else people.y.reshape(-1, 1)
+    )
+    tendencies = _tendencies(people) if people.covariates.size else np.zeros_like(statistics)
     for _ in range(count):
         order = conditional_permutation(statistics, tendencies, people.sites, rng)
-        yield replace(design, y=y[order][design.people] + (design.y - y[design.people]))
+        yield replace(people, y=people.y[order])
+
+
+def too_few_relabellings(people: Design) -> bool:
+    """Whether so many relabellings are the true one that no accuracy could be significant."""
+    others = relabellings(people, 400, np.random.default_rng(0))
+    return bool(np.mean([np.array_equal(other.y, people.y) for other in others]) > SIGNIFICANT)
 
 
 def _tendencies(people: Design) -> np.ndarray:
@@ -36,7 +39,7 @@ def _tendencies(people: Design) -> np.ndarray:
         residuals = people.residuals(people.y)
         variance = residuals @ residuals / max(len(people) - people.nuisance.shape[1], 1)
         return (people.y - residuals).reshape(-1, 1) / max(variance, 1e-9 * people.y.var())
-    regressors = np.hstack([people.site_indicators, people.covariates])
+    regressors = np.hstack([people.site_indicators, standardised(people.covariates)])
     model = LogisticRegression(C=LOGISTIC_COST, max_iter=5000).fit(regressors, people.y)
     logits = model.decision_function(regressors)
     return logits if logits.ndim == 2 else np.column_stack([np.zeros(len(people)), logits])

@@ -34,6 +34,7 @@ def split_tests(
     outcome: np.ndarray,
     covariates: np.ndarray | None = None,
     *,
+    sites: np.ndarray | None = None,
     seed: int = 0,
     permutations: int = 9999,
 ) -> list[dict[str, Any]]:
@@ -44,7 +45,7 @@ def split_tests(
     """
     outcome = np.asarray(outcome)
     design = Design.from_arrays(
-        outcome, covariates=covariates, regression=outcome.dtype.kind == "f"
+        outcome, covariates=covariates, sites=sites, regression=outcome.dtype.kind == "f"
     )
     rows = [
         {"groups": list(groups)}
@@ -55,6 +56,16 @@ def split_tests(
     if not rows:
         raise InputError(f"The split-sample tests need {FEWEST_IN_A_GROUP} people in each group.")
     return rows
+
+
+def split_results(gram: np.ndarray, design: Design, **options: int) -> dict[str, Any]:
+    """`split_tests` of a design as entries of metrics.json, with the reason if there are none."""
+    outcome = np.array(design.classes)[design.y] if design.classes else design.y
+    try:
+        tables = split_tests(gram, outcome, design.covariates, sites=design.sites, **options)
+    except InputError as error:
+        return {"split_tests": None, "split_tests_reason": str(error)}
+    return {"split_tests": tables}
 
 
 def contrasts(design: Design) -> Iterator[tuple[tuple[str, str], np.ndarray]]:
@@ -116,6 +127,9 @@ def _table(
     ):
         scores = kernel[n:, :n] @ fisher_direction(kernel[:n, :n], taught, penalty)
         scores = held_out.residuals(scores)
+        # The exact tests pool the sites, which is valid (and conservative) only at equal spreads.
+        for own in held_out.site_indicators.T.astype(bool):
+            scores[own] = standardised(scores[own])
         # Training fixed which group should project higher, so the tests are one-sided.
         for kind, test in (("permutation", permutation_test), ("bootstrap", bootstrap_test)):
             table[f"{name}_{kind}"] = test(

@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ravenry.cohort.errors import InputError
 from ravenry.cohort.files import replacing, write_json, write_table
 from ravenry.cohort.jobs import ICV, Settings, Study, Target
+from ravenry.cohort.wording import listing
 from ravenry.imaging.compiled import use_threads
 from ravenry.imaging.template import load_template
-from ravenry.inference.association import association
+from ravenry.inference.association import confounds
 from ravenry.inference.design import Design, prediction_design, testing_design
 from ravenry.inference.peaks import RegionNames
 from ravenry.inference.permutations import SIGNIFICANT
 from ravenry.learning import baselines, metrics
+from ravenry.learning.confounds import has_confounds, small_sites
 from ravenry.learning.files import METRICS_FORMAT, TargetFiles
 from ravenry.learning.kfda import regional_kfda_test
 from ravenry.learning.machine import coarse_features
@@ -22,8 +23,9 @@ from ravenry.learning.maps_stage import MapWriter
 from ravenry.learning.model import Model, provenance
 from ravenry.learning.novelty import Novelty
 from ravenry.learning.preparation import preparation
+from ravenry.learning.relabelling import too_few_relabellings
 from ravenry.learning.space import FeatureSpace
-from ravenry.learning.split_tests import split_tests
+from ravenry.learning.split_tests import split_results
 from ravenry.learning.store import FeatureStore, read_store
 from ravenry.learning.tables import score_columns
 from ravenry.learning.validation import Procedure, Repeat, most_threads
@@ -78,7 +80,7 @@ def _learn(study: Study, design: Design, tested: Design, maps: MapWriter, about:
         result |= _baselines(study, about["target"], procedure, repeats, intervals)
         group_test, test_null = _group_test(store, maps.space, design, tested, settings)
         accuracy_test, accuracy_null = _accuracy_test(
-            procedure, design, scores[0], result, settings, relabelled
+            procedure, design, _rows(design, tested), scores[0], result, settings, relabelled
         )
         result |= group_test | accuracy_test | _validation(procedure)
         about = about | {
@@ -159,11 +161,14 @@ def _baselines(
     return result
 
 
+def _rows(design: Design, tested: Design) -> np.ndarray:
+    return np.flatnonzero(np.isin(design.scans, tested.scans))
+
+
 def _group_test(
     store: FeatureStore, space: FeatureSpace, design: Design, tested: Design, settings: Settings
 ) -> tuple[Result, np.ndarray]:
-    rows = {scan: row for row, scan in enumerate(design.scans)}
-    values = coarse_features(store, np.array([rows[scan] for scan in tested.scans]), tested)
+    values = coarse_features(store, _rows(design, tested), tested)
     gram, regions = (values @ values.T).astype(float), space.coarse_regions()
     parts = (values[:, regions == region] for region in np.unique(regions))
     options = {"permutations": settings["tests"]["permutations"], "seed": settings["seed"]}
@@ -178,17 +183,13 @@ def _group_test(
             "covariates": list(tested.coding),
         },
     }
-    outcome = np.array(tested.classes)[tested.y] if tested.classes else tested.y
-    try:
-        result["split_tests"] = split_tests(gram, outcome, tested.nuisance, **options)
-    except InputError as error:
-        result |= {"split_tests": None, "split_tests_reason": str(error)}
-    return result, test.null
+    return result | split_results(gram, tested, **options), test.null
 
 
 def _accuracy_test(
     procedure: Procedure,
     design: Design,
+    rows: np.ndarray,
     scores: np.ndarray,
     figures: Result,
     settings: Settings,
@@ -196,13 +197,14 @@ def _accuracy_test(
 ) -> tuple[Result, np.ndarray]:
     count = settings["learning"]["permutations"]
     if not count:
-        beats = (
+        # After an adjustment, only relabelling tells what chance is.
+        beats = not has_confounds(design) and (
             figures["balanced_accuracy_interval"][0] > 1 / len(design.classes)
             if design.classes
             else figures["mae_interval"][1] < figures["chance_mae"]
         )
         return {"accuracy_p_value": None, "accuracy_test": None, "beats_chance": beats}, np.empty(0)
-    test = procedure.permutation_test(design, scores, count, rng)
+    test = procedure.permutation_test(design, rows, scores, count, rng)
     null = np.abs(test.null)
     described = {"statistic": abs(test.statistic), "permutations": count, "null_mean": null.mean()}
     return {
@@ -215,23 +217,12 @@ def _accuracy_test(
 def _confounds(
     study: Study, target: Target, design: Design, preparations: list[str]
 ) -> list[Result]:
-    site, found = study.settings["site"], []
-    others = study.variables.loc[list(design.scans)].drop(columns=target.column)
-    others["the kind of input (whole head, stripped, given labels)"] = preparations
-    for column in others:
-        test = association(design, others[column])
-        if test is not None:
-            found.append(
-                {
-                    "column": column,
-                    "kind": "site" if column == site else "covariate",
-                    "p_value": test.p_value,
-                    "explained": test.statistic,
-                    "confounded": test.p_value <= SIGNIFICANT,
-                    "adjusted_in_prediction": column == site or column in design.coding,
-                }
-            )
-    return found
+    adjusted = [*design.coding, *([] if small_sites(design) else [study.settings["site"]])]
+    inputs = {"the kind of input (whole head, stripped, given labels)": preparations}
+    return [
+        found | {"adjusted_in_prediction": found["column"] in adjusted}
+        for found in confounds(study, target, design, inputs)
+    ]
 
 
 def _notes(study: Study, design: Design, tested: Design, validation: Result) -> list[str]:
@@ -241,4 +232,20 @@ def _notes(study: Study, design: Design, tested: Design, validation: Result) -> 
         notes.append(f"There are too few people for {asked} folds, so {used} were used.")
     if validation["scheme"] == "leave-site-out":
         notes.append("A held-out site is unseen in training, so its scans are not harmonised.")
+    if small := small_sites(design):
+        notes.append(
+            f"Too few people were scanned at {listing(small)} to harmonise them in every fold, "
+            "so the prediction may draw on the site there."
+        )
+    if not study.settings["learning"]["permutations"]:
+        if has_confounds(design):
+            notes.append(
+                "With covariates or sites, only permutations tell whether the prediction beats "
+                "chance. Set learning.permutations above 0."
+            )
+    elif too_few_relabellings(design.take(_rows(design, tested))):
+        notes.append(
+            "The accuracy cannot be tested against chance: the covariates, the sites or the small "
+            "number of people leave almost no other way to assign the target."
+        )
     return notes

@@ -49,6 +49,11 @@ def choose(task: Task, kernels: Kernels, costs: tuple[float, ...], favoured: int
     order = train[np.argsort(split.folds[train], kind="stable")]
     y, weights = task.y[order], task.weights(order)
     weights = weights / weights.sum()
+    if task.confounds:
+        # The confounds were fitted on the inner folds together. That makes a fold's scores run
+        # against the part of the target that they explain, which held-out scans' scores do not.
+        explained = scores @ task.confounds.solver[:, order].T @ task.confounds.regressors[order].T
+        scores -= explained - explained.mean(axis=1, keepdims=True)
 
     means, y_mean = scores @ weights, y @ weights
     spreads = np.sqrt((scores - means[:, None]) ** 2 @ weights) + 1e-9

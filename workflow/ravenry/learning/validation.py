@@ -1,7 +1,7 @@
 """Cross-validating the whole procedure, and its permutation test."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -71,24 +71,40 @@ class Procedure:
         held_out = np.stack([split.test for _, split in jobs])[:, None]
         starts = np.cumsum([0, *(len(splits) for _, splits in repeats[:-1])])
         totals = np.add.reduceat(np.where(held_out, scores, 0), starts)
-        return (totals / np.add.reduceat(held_out, starts, dtype=int)).transpose(0, 2, 1)
+        return (totals / np.add.reduceat(held_out, starts, dtype=int).clip(1)).transpose(0, 2, 1)
 
     def permutation_test(
-        self, design: Design, scores: np.ndarray, permutations: int, rng: np.random.Generator
+        self,
+        design: Design,
+        rows: np.ndarray,
+        first: np.ndarray,
+        count: int,
+        rng: np.random.Generator,
     ) -> PermutationResult:
-        """Does one repeat's (scans, contrasts) `scores` beat chance? Larger statistics are better.
+        """Does one repeat on `rows`, one a person, beat chance? Larger statistics are better.
 
-        Each permutation draws its own folds, and ranks, tunes and fits in each of them again.
+        Each of `count` permutations draws its own folds, and ranks, tunes and fits in them again.
+        `first`, the first repeat's scores, is the observed result where `rows` are all the scans.
         """
-        scheme, sign = self.scheme.for_design(design), 1 if design.classes else -1
-        designs = list(relabellings(design, permutations, rng))
-        null: list[float] = []
+        people, sign = design.take(rows), 1 if design.classes else -1
+        scheme = self.scheme.for_design(people)
+
+        def repeat(other: Design) -> Repeat:
+            y = design.y.copy()
+            y[rows] = other.y
+            splits = [split.among(rows, len(design)) for split in scheme.splits(other, rng)]
+            return replace(design, y=y, people=np.arange(len(design))), splits
+
+        rescans = len(rows) < len(design)
+        designs = [people] * rescans + list(relabellings(people, count, rng))
+        figures = [] if rescans else [metrics.main_figure(design, first)]
         step = max(SPLITS_AT_ONCE // scheme.folds, 1)
-        for start in range(0, permutations, step):
+        for start in range(0, len(designs), step):
             some = designs[start : start + step]
-            results = self.out_of_fold([(other, scheme.splits(other, rng)) for other in some])
-            null += map(metrics.main_figure, some, results)
-        return PermutationResult(sign * metrics.main_figure(design, scores), sign * np.array(null))
+            figures += map(
+                metrics.main_figure, some, self.out_of_fold(list(map(repeat, some)))[:, rows]
+            )
+        return PermutationResult(sign * figures[0], sign * np.array(figures[1:]))
 
     def fit(self, design: Design, rng: np.random.Generator) -> tuple[list[Task], list[Fit]]:
         """A machine for each contrast, on every scan."""

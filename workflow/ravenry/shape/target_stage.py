@@ -8,9 +8,10 @@ import numpy as np
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.files import replacing
 from ravenry.cohort.jobs import Record, Study, Target
+from ravenry.inference.association import confounds
 from ravenry.inference.design import Design, testing_design
 from ravenry.learning.kfda import kfda_test
-from ravenry.learning.split_tests import contrasts, mean_difference_test, split_tests
+from ravenry.learning.split_tests import contrasts, mean_difference_test, split_results
 from ravenry.shape import results
 from ravenry.shape.comparison import (
     GroupDeformation,
@@ -65,7 +66,8 @@ def analyse(study: Study, target: Target, shapes: Shapes) -> Record:
         "volume": _volume_test(
             np.array([shapes.volumes[s] for s in design.scans]), design, options
         ),
-        **_split_tests(gram, design, options),
+        **split_results(gram, design, **options),
+        "confounds": confounds(study, target, design),
         "deformation": _write_deformation(folder, deformation, np.array(design.scans)),
     }
 
@@ -81,14 +83,6 @@ def _volume_test(volumes: np.ndarray, design: Design, options: Record) -> Record
         "p_value": mean_difference_test(np.outer(centred, centred), design, **options).p_value,
         "mean_mm3": {name: float(volumes[rows].mean()) for name, rows in groups.items()},
     }
-
-
-def _split_tests(gram: np.ndarray, design: Design, options: Record) -> Record:
-    outcome = np.array(design.classes)[design.y] if design.classes else design.y
-    try:
-        return {"split_tests": split_tests(gram, outcome, design.nuisance, **options)}
-    except InputError as error:
-        return {"split_tests": None, "split_tests_reason": str(error)}
 
 
 def _write_deformation(folder: Path, deformation: GroupDeformation, scans: np.ndarray) -> Record:
