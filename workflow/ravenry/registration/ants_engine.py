@@ -23,20 +23,20 @@ from ravenry.registration.transform import read_warp
 
 @dataclass(frozen=True)
 class Stage:
-    """SyN at one voxel size in mm. Each metric is (attribute, ANTs' name for it, weight)."""
+    """One SyN: iterations by voxel size in mm, and metrics as (attribute, ANTs' name, weight)."""
 
-    spacing: int
-    iterations: int
+    iterations: dict[int, int]
     metrics: tuple[tuple[str, str, float], ...]
 
 
 TISSUES = (("gm", "MeanSquares", 1.0), ("wm", "MeanSquares", 1.0))
-# ANTs' correlation costs ten times its squared difference, so it is used only where voxels are few.
-# nipype gives every stage the first of the same images, so metrics keep their order.
+# ANTs' correlation is slow, so it is used only where voxels are few. Every stage ends on the finest
+# grid, or ANTs could not join their fields, and nipype pairs metrics with images by position.
 STAGES = (
-    Stage(4, 30, (*TISSUES, ("intensity", "CC", 2.0), ("moments", "MeanSquares", 0.3))),
-    Stage(2, 30, TISSUES),
-    Stage(1, 10, TISSUES),
+    Stage(
+        {4: 14, 2: 0, 1: 0}, (*TISSUES, ("intensity", "CC", 2.0), ("moments", "MeanSquares", 0.3))
+    ),
+    Stage({2: 20, 1: 7}, TISSUES),
 )
 STEP = 0.8  # in voxels
 UPDATE_VARIANCE = 2.0  # in voxels²
@@ -76,10 +76,21 @@ def arguments(spacing: int, smoothness: float) -> list[str]:
     """antsRegistration's arguments, for the attribute images in the current folder."""
     from nipype.interfaces.ants import Registration
 
-    stages = [stage for stage in STAGES if stage.spacing >= spacing]
+    stages = [stage for stage in STAGES if max(stage.iterations) >= spacing]
 
     def by_stage(describe: Callable[[Stage], Any]) -> list:
         return [describe(stage) for stage in stages]
+
+    def by_level(describe: Callable[[int, int], Any]) -> list:
+        """A value for each shrink factor and iteration count of each stage."""
+        return [
+            [
+                describe(size // spacing, count)
+                for size, count in stage.iterations.items()
+                if size >= spacing
+            ]
+            for stage in stages
+        ]
 
     interface = Registration(
         dimension=3,
@@ -91,9 +102,9 @@ def arguments(spacing: int, smoothness: float) -> list[str]:
         radius_or_number_of_bins=by_stage(lambda stage: [CORRELATION_RADIUS] * len(stage.metrics)),
         transforms=["SyN"] * len(stages),
         transform_parameters=[(STEP, UPDATE_VARIANCE * smoothness**2, 0.0)] * len(stages),
-        number_of_iterations=by_stage(lambda stage: [stage.iterations]),
-        shrink_factors=by_stage(lambda stage: [stage.spacing // spacing]),
-        smoothing_sigmas=by_stage(lambda stage: [0.35 * (stage.spacing // spacing - 1)]),
+        number_of_iterations=by_level(lambda _, count: count),
+        shrink_factors=by_level(lambda shrink, _: shrink),
+        smoothing_sigmas=by_level(lambda shrink, _: 0.3 * (shrink - 1)),
         sigma_units=["vox"] * len(stages),
         convergence_threshold=[1e-7] * len(stages),
         convergence_window_size=[10] * len(stages),
