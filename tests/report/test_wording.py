@@ -3,6 +3,7 @@
 import copy
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -140,3 +141,18 @@ def test_methods_say_what_the_user_supplied(reported_run):
     for record in results.records.values():
         record["given"] = ["brain_mask", "t1w"]
     assert "Brain masks were supplied" in methods.describe(results).paragraphs[0]
+
+
+def test_after_an_adjustment_chance_is_what_relabellings_give(reported_run):
+    test = {"permutations": 199, "null_mean": 0.83}
+    text = said(reported_run, "How well predicted?", covariates=["age"], accuracy_test=test)
+    assert "linear adjustment is 83%" in text and "50%" not in text
+    text = said(reported_run, "How well predicted?", covariates=["age"], accuracy_test=None)
+    assert "is unknown" in text and "by its interval" not in text
+
+
+def test_shapes_alone_name_each_confound_once():
+    confound = {"column": "age", "confounded": True, "explained": 0.4, "p_value": 0.001}
+    test = SimpleNamespace(metrics={"target": "group", "confounds": [confound]}, adjusted_for=[])
+    (claim,) = claims.shape_confounding([test, test])
+    assert "confounded with age" in claim.text and "Nothing adjusts" in claim.text

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ravenry.report import phrases as say
+from ravenry.report.claims import chance
 from ravenry.report.figures import BLUE, COLUMN, GREY, SERIES, VERMILION
 from ravenry.report.results import Metrics
 
@@ -115,14 +116,14 @@ def against_baselines(metrics: Metrics) -> Figure:
     figure, axes = _axes()
     name = say.main_figure(metrics["kind"])
     models = models_of(metrics)
-    chance = 1 / len(metrics["classes"]) if metrics["classes"] else metrics["chance_mae"]
     for row, figures in enumerate(models.values()):
         colour = GREY if row else BLUE
         axes.plot(figures[f"{name}_interval"], [row, row], color=colour, lw=2, clip_on=False)
         axes.plot(figures[name], row, "o", color=colour, ms=7, clip_on=False)
         axes.text(figures[name], row - 0.14, say.figure(figures, name), ha="center")
-    axes.axvline(chance, color=GREY, ls=":", lw=1)
-    axes.text(chance, -0.62, "chance", ha="center", color="#55616c")
+    if (level := chance(metrics)) is not None:
+        axes.axvline(level, color=GREY, ls=":", lw=1)
+        axes.text(level, -0.62, "chance", ha="center", color="#55616c")
     axes.set_yticks(range(len(models)), [wrapped(label, 11) for label in models])
     axes.set_ylim(len(models) - 0.5, -0.55)
     axes.margins(x=0.1)

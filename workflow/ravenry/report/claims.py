@@ -77,18 +77,33 @@ def _difference(metrics: Metrics) -> str:
     return f"The whole-brain test found no {sought} {evidence}. {NO_PROOF_OF_ABSENCE}"
 
 
+def _is_adjusted(metrics: Metrics) -> bool:
+    return bool(metrics["covariates"]) or len(metrics["sites"]) > 1
+
+
+def chance(metrics: Metrics) -> float | None:
+    """The main figure without any effect. What a linear adjustment misses can improve it."""
+    if _is_adjusted(metrics):
+        return metrics["accuracy_test"]["null_mean"] if metrics["accuracy_test"] else None
+    return 1 / len(metrics["classes"]) if metrics["classes"] else metrics["chance_mae"]
+
+
 def _accuracy(metrics: Metrics) -> str:
     name = say.main_figure(metrics["kind"])
-    if metrics["classes"]:
-        beside = f"where chance is {say.percent(1 / len(metrics['classes']))}"
+    level, test = chance(metrics), metrics["accuracy_test"]
+    if level is None:
+        beside = "where chance after the linear adjustment is unknown"
+    elif _is_adjusted(metrics):
+        shown = say.percent(level) if metrics["classes"] else say.number(level)
+        beside = f"where chance after the linear adjustment is {shown} (the mean of relabellings)"
+    elif metrics["classes"]:
+        beside = f"where chance is {say.percent(level)}"
     else:
-        beside = f"where always guessing the median gives {say.number(metrics['chance_mae'])}"
-    if metrics["accuracy_test"]:
-        evidence = say.p_phrase(
-            metrics["accuracy_p_value"], metrics["accuracy_test"]["permutations"]
-        )
+        beside = f"where always guessing the median gives {say.number(level)}"
+    if test:
+        evidence = say.p_phrase(metrics["accuracy_p_value"], test["permutations"])
     else:
-        evidence = "by its interval; the permutation test was skipped"
+        evidence = "by its interval; " * (level is not None) + "the permutation test was skipped"
     verdict = "beats chance" if metrics["beats_chance"] else "is not shown to beat chance"
     return (
         f"In people held out from training, the {say.FIGURES[name][0].lower()} is "
@@ -156,16 +171,38 @@ def direction(metrics: Metrics, group: str | None = None) -> str:
     return f"with higher {metrics['target']}"
 
 
-def _confounding(metrics: Metrics, confound: Metrics) -> str:
-    column, name = confound["column"], say.variable(confound["column"])
-    text = (
-        f"{metrics['target']} is confounded with {name}, which explains "
-        f"{say.percent(confound['explained'])} of its variance "
+def _confounded(metrics: Metrics, confound: Metrics) -> str:
+    return (
+        f"{metrics['target']} is confounded with {say.variable(confound['column'])}, "
+        f"which explains {say.percent(confound['explained'])} of its variance "
         f"({say.p_phrase(confound['p_value'])})."
     )
+
+
+def shape_confounding(tests: list[ShapeTest]) -> list[Claim]:
+    """Once for each variable, where no analysis of the maps has said it."""
+    texts: dict[str, str] = {}
+    for test in tests:
+        for confound in test.metrics.get("confounds", ()):
+            if confound["confounded"]:
+                outcome = (
+                    "The tests adjust for it, which also removes part of any true effect."
+                    if confound["column"] in test.adjusted_for
+                    else "Nothing adjusts for it, so every result may reflect it."
+                )
+                texts[confound["column"]] = f"{_confounded(test.metrics, confound)} {outcome}"
+    return [Claim("Confounding", text, caution=True) for text in texts.values()]
+
+
+def _confounding(metrics: Metrics, confound: Metrics) -> str:
+    column, name = confound["column"], say.variable(confound["column"])
+    text = _confounded(metrics, confound)
     tested = column in (*metrics["test"]["covariates"], metrics["site"])
     if confound["adjusted_in_prediction"]:
-        return f"{text} The analyses adjust for it, which also removes part of any true effect."
+        return (
+            f"{text} The analyses adjust for it, which also removes part of any true effect. "
+            "The prediction's adjustment is linear, so judge its accuracy by its permutation test."
+        )
     what = "head size" if column == ICV else name
     if tested:
         return f"{text} The tests adjust for it; the prediction does not, so may draw on {what}."

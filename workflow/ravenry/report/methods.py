@@ -150,7 +150,7 @@ def _prediction(analyses: list[Metrics], cite: Citations) -> list[str]:
         steps = []
         if metrics["covariates"]:
             names = say.series([say.variable(name) for name in metrics["covariates"]])
-            steps.append(f"the effect of {names} was regressed out")
+            steps.append(f"the effect of {names} was regressed out linearly")
         if metrics["site"]:
             steps.append(f"sites were harmonised by ComBat {cite('combat')}")
         return f"{say.series(steps)}, by fits to the training folds alone." if steps else ""
@@ -210,6 +210,8 @@ def _whole_brain_test(analyses: list[Metrics], cite: Citations) -> list[str]:
 
 def _adjustment(columns: list[str | None], cite: Citations) -> str:
     scheme = f" by Freedman and Lane's scheme {cite('freedman')}" if any(columns) else ""
+    if any(columns[:-1]):  # the last is the site
+        scheme += " (continuous covariates as up to cubic polynomials, with eight people a term)"
     return say.adjusted(columns) + scheme
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from ravenry.cohort.jobs import USABLE, Study, Target
 from ravenry.cohort.wording import counted, listing
 from ravenry.report import phrases as say
-from ravenry.report.claims import Claim, about_maps, about_shape, with_reasons
+from ravenry.report.claims import Claim, about_maps, about_shape, shape_confounding, with_reasons
 from ravenry.report.results import Metrics, Results
 
 SYNTHETIC = (
@@ -111,6 +111,7 @@ def _target(results: Results, target: Target) -> Answer:
         claims = about_maps(result, unusable) + shapes
         return Answer(title, result.anchor, claims, _headline_figures(result.metrics))
     problems = [Claim("Not analysed", why, caution=True) for why in results.problems(target)]
+    shapes += shape_confounding([structure.tests[target] for structure in tested])
     return Answer(title, "shapes" if shapes else "quality", problems + shapes)
 
 
