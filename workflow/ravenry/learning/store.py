@@ -84,7 +84,7 @@ def read_runs(path: Path, starts: "Sequence[int] | np.ndarray", length: int) -> 
     runs = np.empty((len(starts), length), np.float32)
     with path.open("rb", buffering=0) as file:
         for start, run in zip(starts, runs, strict=True):
-            if os.preadv(file.fileno(), [run], 4 * int(start)) != run.nbytes:
+            if os.preadv(file.fileno(), [run.data], 4 * int(start)) != run.nbytes:
                 raise OSError(f"{path} is cut off")
     return runs
 
