@@ -3,4 +3,4 @@
 from ravenry.learning import predict_stage
 from ravenry.pipeline.cohort_job import run_analysis
 
-run_analysis("predict", predict_stage.run, lambda layout: layout.predictions)
+run_analysis("predict", predict_stage.run)

@@ -3,4 +3,4 @@
 from ravenry.pipeline.cohort_job import run_analysis
 from ravenry.report import stage
 
-run_analysis("report", stage.run, lambda layout: layout.report)
+run_analysis("report", stage.run)

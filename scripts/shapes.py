@@ -3,4 +3,4 @@
 from ravenry.pipeline.cohort_job import run_analysis
 from ravenry.shape import cohort_stage
 
-run_analysis("shapes", cohort_stage.run, lambda layout: layout.shapes)
+run_analysis("shapes", cohort_stage.run)

@@ -46,6 +46,7 @@ def test_help_has_examples_and_loads_no_heavy_library():
         ("run s.csv out --participant-label 77", "'77' in participant_label is not in the cohort"),
         ("run s.csv out -- --no-such-flag", "--no-such-flag"),
         ("run absent.csv out", "No such file"),
+        ("run ~nobody9/s.csv out", "No such file"),
         ("run . out", "no sub-* folders"),
         ("run s.csv s.csv/out", "Cannot write to OUT"),
         ("shape s.csv out", "needs a column 'segmentation'"),
@@ -69,6 +70,14 @@ def test_anothers_data_set_is_not_written_over(description, message, capsys, tmp
     (tmp_path / "dataset_description.json").write_text(json.dumps(description))
     assert main(["run", "s.csv", "."]) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["figures/mine.png", "report.html", "sub-1/anat/a.nii"])
+def test_a_folder_that_uses_our_names_is_not_written_over(name, capsys, tmp_path):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).touch()
+    assert main(["run", "s.csv", "."]) == 2
+    assert f"holds {name.partition('/')[0]}," in capsys.readouterr().err
 
 
 def test_an_input_among_the_results_is_refused(capsys, tmp_path):

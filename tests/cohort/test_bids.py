@@ -84,6 +84,29 @@ def test_a_row_must_mean_one_person_once(read, bids, rows, cause):
         read(bids("sub-01_T1w", "sub-001_T1w", participants=f"participant_id\n{rows}\n"))
 
 
+def test_named_sessions_need_a_stated_order(read, bids):
+    people = "participant_id\tx\n01\ta\n02\tb\n"
+    folder = bids("sub-01_ses-pre_T1w", "sub-01_ses-post_T1w", "sub-02_T1w", participants=people)
+    assert len(read(folder).active) == 3
+    assert len(read(folder, targets="x", exclude="01_ses-post").active) == 2
+    with pytest.raises(InputError, match="order of the sessions of sub-01"):
+        read(folder, targets="x")
+    bids(sessions="session_id\tacq_time\npost\t2021-01-01T09:00:00\npre\t2020-05-01T10:00:00\n")
+    assert images(read(folder, targets="x"))[:2] == ["sub-01_ses-pre", "sub-01_ses-post"]
+
+
+def test_digits_are_not_joined_across_punctuation(read, bids):
+    folder = bids("sub-01_T1w", "sub-10_T1w", participants="participant_id\tx\n1.0\ta\n10.0\tb\n")
+    assert read(folder, targets="x").variables["x"] == {"sub-01": "a", "sub-10": "b"}
+    with pytest.raises(InputError, match="punctuation"):
+        read(bids(participants="participant_id\n1-0\n"))
+
+
+def test_a_person_without_a_scan_may_have_sessions(read, bids):
+    folder = bids("sub-01_ses-1_T2w", "sub-02_T1w", sessions="session_id\nses-1\nses-2\n")
+    assert images(read(folder)) == ["sub-02"]
+
+
 def test_a_link_without_content_is_still_the_scan(read, bids):
     folder = bids("sub-01_T1w")
     image = folder / "sub-01/anat/sub-01_T1w.nii.gz"

@@ -58,8 +58,30 @@ def test_a_table_as_people_save_it(read, name):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-def test_the_encodings_of_spreadsheets(read, encoding):
-    assert content(read(CLEAN, encoding, **WANTED)) == EXPECTED
+def test_another_encoding_is_refused(read, encoding):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        read(CLEAN, encoding, **WANTED)
+
+
+@pytest.mark.parametrize("word", ["Aβ+", "ε4", "≥65"])
+def test_symbols_are_read_as_written(read, word):
+    assert read(column([word, "b"]), targets="x").variables["x"]["sub-0"] == word
+
+
+def test_a_point_beside_decimal_commas_is_ambiguous(read):
+    table = "participant_id;t1w;age;x\n1;a;30,5;1.200\n2;b;41;950"
+    with pytest.raises(InputError, match="'1.200', which may be thousands"):
+        read(table, covariates="x")
+    assert read(table.replace(",", "."), covariates="x").variables["x"]["sub-1"] == 1.2
+
+
+def test_two_tables_must_agree(read, tmp_path):
+    other = tmp_path / "people.csv"
+    other.write_text("participant_id,group,age\n10,PATIENT,41.0\n11,patient,3")
+    assert read(CLEAN, participants=str(other), **WANTED).variables["age"]["sub-011"] == 3
+    other.write_text("participant_id,age\n10,14")
+    with pytest.raises(InputError, match="'age' of sub-010 is '14', but '41'"):
+        read(CLEAN, participants=str(other))
 
 
 def test_a_workbook_keeps_the_zeros_that_it_shows(read, tmp_path):
@@ -80,6 +102,7 @@ def test_a_workbook_keeps_the_zeros_that_it_shows(read, tmp_path):
     [
         ("30.5", "30,5", "line 2 has 5 cells under 4 headers"),
         ("30.5", '"30,5"', "line 2: 'age' is '30,5', but other values have a decimal point"),
+        ("b.nii,patient", "b.nii", "line 3 has only 3 of 4 cells"),
         ("b.nii", "b\0.nii", "is not plain text"),
         ("n/a", "unknown", "line 4: 'age' is 'unknown', which is not a number"),
         ("41", "41 y", "line 3: 'age' is '41 y', which is not a number"),

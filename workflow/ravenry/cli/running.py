@@ -48,7 +48,7 @@ def _preview(request: Request, cores: int) -> int:
     from ravenry.cli.preview import describe_plan
 
     with ExitStack() as stack:
-        if Workspace(request.root).folder.is_dir():
+        if Workspace(request.root).lock.exists():
             stack.enter_context(claim(request.root))
         print(*describe_plan(plan_run(request, dry_run=True), cores), sep="\n")
     return 0

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.jobs import ICV, Settings, Target
-from ravenry.cohort.roster import IDS, ROLES, Roster, Scan, read_roster
+from ravenry.cohort.roster import IDS, ROLES, Roster, Scan, in_order, read_roster, unordered_people
 from ravenry.cohort.tables import column_key
 from ravenry.cohort.variables import MOST_CLASSES, Column, Values
 from ravenry.cohort.wording import listing, suggestion
@@ -17,7 +17,10 @@ RESERVED_FOLDERS = ("shape", "aligned")
 
 @dataclass
 class Cohort:
-    """`dropped` and `kept` name the scans that the settings exclude and keep."""
+    """`dropped` and `kept` name the scans that the settings exclude and keep.
+
+    `columns` has every column that could pass for a target, asked for or not, by its key.
+    """
 
     roster: Roster
     scans: list[Scan]
@@ -25,6 +28,7 @@ class Cohort:
     kept: set[str]
     variables: dict[str, Values] = field(default_factory=dict)
     targets: list[Target] = field(default_factory=list)
+    columns: dict[str, Values] = field(default_factory=dict)
 
     @property
     def active(self) -> list[Scan]:
@@ -132,6 +136,20 @@ def _add_variables(cohort: Cohort, settings: Settings, problems: list[str]) -> N
             cohort.variables[site] = _column(cohort, site, "the site").classes()
 
 
+def _add_columns(cohort: Cohort) -> None:
+    """Leave out what does not parse, constants, and words that name scans rather than groups."""
+    roster, scans = cohort.roster, cohort.active
+    for key in sorted(set(roster.columns) - roster.repeated - {*IDS, *ROLES, ICV}):
+        column = Column(key, key, scans)
+        with suppress(InputError):
+            numbers = column.numbers()
+            values = numbers or column.classes()
+            distinct = len(set(values.values()))
+            names = distinct == len(values) or distinct > max(MOST_CLASSES, len(values) / 2)
+            if distinct > 1 and (numbers or not names):
+                cohort.columns[key] = values
+
+
 def read_cohort(settings: Settings, problems: list[str]) -> Cohort:
     """Read and check the input. Faults go to `problems`, or raise if they end the checking."""
     roster = read_roster(settings, problems)
@@ -141,7 +159,7 @@ def read_cohort(settings: Settings, problems: list[str]) -> Cohort:
     )
     if both := sorted(dropped & kept):
         problems.append(f"Settings exclude and keep both name {listing(both)}.")
-    scans = [scan for scan in roster.scans if not chosen or scan.name in chosen]
+    scans = in_order([s for s in roster.scans if not chosen or s.name in chosen], dropped)
     cohort = Cohort(roster, scans, dropped, kept)
     if unclear := [scan for scan in scans if scan.rivals and scan.name not in dropped]:
         problems.append(
@@ -154,4 +172,12 @@ def read_cohort(settings: Settings, problems: list[str]) -> Cohort:
         problems.append(f"{settings['input']} has no scan to process: {cause}.")
     if cohort.active:
         _add_variables(cohort, settings, problems)
+    if cohort.targets and settings["level"] == "group":
+        _add_columns(cohort)
+        if people := unordered_people(cohort.active):
+            problems.append(
+                f"Tests take one scan a person, but the order of the sessions of {listing(people)} "
+                "is not stated. List each person's sessions in order in their sessions.tsv or in "
+                "--participants, or choose one with --set bids_filter.ses=NAME."
+            )
     return cohort

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,14 +13,35 @@ if TYPE_CHECKING:
 
 # Classes such as -1, + and -ve can call nothing, and keep their spelling.
 _FORMULA = re.compile(r"[=@].|[+-](?![\w. ]*$)", re.DOTALL)
+_watchers: list[Callable[[Path], None]] = []
+
+
+@contextmanager
+def watching(watcher: Callable[[Path], None]) -> Iterator[None]:
+    """Tell `watcher` of each file, before any thread starts to write it."""
+    _watchers.append(watcher)
+    try:
+        yield
+    finally:
+        _watchers.remove(watcher)
+
+
+def home_expanded(text: str) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises on ~unknown)
+
+
+def partial_of(path: Path) -> Path:
+    """A fixed name, so that the next attempt overwrites what a killed job left."""
+    return path.with_name(f".partial-{path.name}")
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path, with the same suffixes, that becomes `path` once it is complete."""
+    for watcher in _watchers:
+        watcher(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    # A fixed name, so that the next attempt overwrites what a killed job left.
-    partial = path.with_name(f".partial-{path.name}")
+    partial = partial_of(path)
     try:
         yield partial
         os.replace(partial, path)

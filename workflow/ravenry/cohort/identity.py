@@ -30,7 +30,10 @@ def natural_order(text: str) -> tuple[list[str | int], str]:
 
 
 def _loose(identifier: str) -> str:
-    return label(identifier).casefold().lstrip("0")
+    """A spreadsheet may write 1 as 1.0, and neither that nor 1-0 is 10."""
+    bare = re.sub(r"(?<=[0-9])[.,]0+$", "", identifier[4:])
+    parts = re.split(r"(?<=[0-9])[\W_]+(?=[0-9])", bare)
+    return "-".join("".join(filter(str.isalnum, part)) for part in parts).casefold().lstrip("0")
 
 
 class Directory:

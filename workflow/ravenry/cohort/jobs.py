@@ -48,7 +48,8 @@ class Study:
     `participant_id`, `session_id` (missing without sessions), `status` and `reason`, for every
     scan. `variables` has the targets, the covariates, the site and, with T1 scans, `icv` in mm³.
     There, numbers are floats, classes and sites are strings as the table spells them, and a
-    missing value is NaN.
+    missing value is NaN. `others` has, likewise, the tables' other usable columns by their keys.
+    Nothing is adjusted for them, but a target may go with one.
     """
 
     scans: "pd.DataFrame"
@@ -57,3 +58,4 @@ class Study:
     settings: Settings
     layout: Layout
     threads: int = 1
+    others: "pd.DataFrame | None" = None

@@ -3,11 +3,15 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 from ravenry.cohort import bids
 from ravenry.cohort.errors import InputError
+from ravenry.cohort.files import home_expanded
 from ravenry.cohort.identity import (
     LENGTH_LIMIT,
     Directory,
@@ -34,7 +38,7 @@ class Scan:
     inputs: dict[str, Path] = field(default_factory=dict)
     cells: dict[str, str] = field(default_factory=dict)
     places: dict[str, str] = field(default_factory=dict)
-    listed: int = 0  # its rank among the sessions that a table lists
+    listed: int | None = None  # its rank among the sessions that a table lists
     rivals: list[Path] = field(default_factory=list)  # images among which no rule chooses
 
     @property
@@ -104,7 +108,7 @@ def _ids(row: Row, person: str | None = None) -> tuple[str, str | None]:
 
 
 def _image_path(folder: Path, text: str) -> Path:
-    path = folder / os.path.expanduser(text)  # noqa: PTH111 (pathlib's raises on ~unknown)
+    path = folder / home_expanded(text)
     # A table written on Windows separates folders with backslashes.
     return folder / text.replace("\\", "/") if "\\" in text and not path.exists() else path
 
@@ -154,6 +158,24 @@ def _add_bids(roster: Roster, root: Path, wanted: dict[str, str]) -> None:
         )
 
 
+def _meaning(text: str) -> float | str:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return " ".join(text.casefold().split())
+
+
+def _contradictions(scan: Scan, row: Row) -> list[str]:
+    """Where `row` differs from the scan's own row in the table of scans."""
+    return [
+        f"{row.place}: '{key}' of {scan.name} is {text!r}, but {scan.cells[key]!r} in {scan.place}."
+        for key, text in row.cells.items()
+        if key not in IDS + ROLES
+        and scan.places.get(key) == scan.place
+        and _meaning(text) != _meaning(scan.cells[key])
+    ]
+
+
 def _join(roster: Roster, table: Table, people: dict[str, list[Scan]], owner: str | None) -> None:
     """Give scans the variables in their rows. A row without a scan becomes a scan without image."""
     directory = Directory(people)
@@ -174,10 +196,13 @@ def _join(roster: Roster, table: Table, people: dict[str, list[Scan]], owner: st
                 continue
             scans = [Scan(person, session, row.place)]
             roster.scans += scans
-        earlier = seen.setdefault((person, session and scans[0].session), row)
+        # Two sessions' rows cannot both describe one image, but a person without any may have many.
+        visit = scans[0].session if session and scans[0].inputs else session
+        earlier = seen.setdefault((person, visit), row)
         if earlier is not row:
             roster.problems.append(f"{row.place} repeats {person}, as in {earlier.place}.")
         for scan in scans:
+            roster.problems += _contradictions(scan, row)
             scan.take(row)
             scan.listed = rank if session else scan.listed
 
@@ -234,15 +259,34 @@ def _check_files(roster: Roster) -> None:
                 )
 
 
-def _in_order(scans: list[Scan]) -> list[Scan]:
-    """People by ID. Numbered sessions go by number, and named ones, as pre and post, as listed."""
+def _stated_order(visits: list[Scan]) -> list[Scan] | None:
+    """By acq_time, else by number if they differ only in it, else, as pre and post, as listed."""
+    order = None
+    if len({re.sub(r"\d+", "", scan.session or "") for scan in visits}) == 1:
+        order = sorted(visits, key=lambda scan: natural_order(scan.session or ""))
+    elif all(scan.listed is not None for scan in visits):
+        order = sorted(visits, key=lambda scan: scan.listed or 0)
+    with suppress(KeyError, ValueError, TypeError):  # times that are missing or do not compare
+        times = {scan.name: datetime.fromisoformat(scan.cells["acq_time"]) for scan in visits}
+        if order or len(set(times.values())) == len(visits):
+            order = sorted(order or visits, key=lambda scan: times[scan.name])
+    return order
+
+
+def unordered_people(scans: list[Scan]) -> list[str]:
+    """Those of whose scans nothing says which is the first."""
+    people = _by_person(scans).items()
+    return [person for person, own in people if _stated_order(own) is None]
+
+
+def in_order(scans: list[Scan], dropped: Container[str]) -> list[Scan]:
+    """People by ID, each with their sessions in order, and those that are not processed last."""
     ordered = []
     people = _by_person(scans)
     for person in sorted(people, key=natural_order):
-        visits = sorted(people[person], key=lambda scan: natural_order(scan.session or ""))
-        if len({re.sub(r"\d+", "", scan.session or "") for scan in visits}) > 1:
-            visits.sort(key=lambda scan: scan.listed)
-        ordered += visits
+        used = [scan for scan in people[person] if scan.inputs and scan.name not in dropped]
+        ordered += _stated_order(used) or used
+        ordered += [scan for scan in people[person] if scan not in used]
     return ordered
 
 
@@ -262,7 +306,6 @@ def read_roster(settings: Settings, problems: list[str]) -> Roster:
         _join_sessions(roster, source)
     _check_identities(roster)
     _check_files(roster)
-    roster.scans = _in_order(roster.scans)
     if not roster.scans:
         raise InputError(f"{source} lists no scans.")
     return roster

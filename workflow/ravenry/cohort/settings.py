@@ -8,6 +8,7 @@ import yaml
 from pydantic import ValidationError
 
 from ravenry.cohort.errors import InputError
+from ravenry.cohort.files import home_expanded
 from ravenry.cohort.jobs import ICV, Settings
 from ravenry.cohort.resources import DEFAULTS
 from ravenry.cohort.schema import Schema
@@ -77,7 +78,7 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
         if not isinstance(section, dict):
             return section
         return section | {
-            key: str(folder / Path(str(section[key])).expanduser())
+            key: str(folder / home_expanded(str(section[key])))
             for key in keys
             if isinstance(section.get(key), str | int) and section[key] not in ("", "~", "null")
         }

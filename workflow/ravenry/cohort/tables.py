@@ -18,6 +18,7 @@ from ravenry.cohort.wording import listing
 MISSING = {"", "n/a", "na", "nan", "#n/a", "null"}
 SUMMARY_ROWS = ("total", "totals", "mean", "average")
 SEPARATORS = "\t,;|"
+WORKBOOKS = (".xlsx", ".xlsm")
 Lines = list[tuple[int, list[str]]]
 
 
@@ -95,7 +96,7 @@ def _from_header(lines: Lines, id_column: str) -> Lines:
 def _find_table(path: Path, id_column: str) -> Lines:
     if path.suffix.lower() in (".xls", ".ods", ".numbers", ".sav"):
         raise InputError(f"Cannot read {path.suffix} files: save {path.name} as .xlsx or .csv.")
-    workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+    workbook = path.suffix.lower() in WORKBOOKS
     readings = list(_sheet_readings(path) if workbook else _text_readings(path))
     found = [table for lines in readings if (table := _from_header(lines, id_column))]
     if not found:
@@ -119,6 +120,9 @@ def read_table(path: Path, problems: list[str], id_column: str = "participant_id
     """The table whose header is the first row with `id_column`. Faulty rows go to `problems`."""
     (_, header), *body = _find_table(path, id_column)
     keys = [column_key(cell) for cell in header]
+    # A workbook's cells keep their columns. In text, any cell may be the one that was left out.
+    named = max(place for place, key in enumerate(keys, start=1) if key)
+    fewest = 0 if path.suffix.lower() in WORKBOOKS else named
     rows = []
     for line, raw in body:
         place = f"{path.name}, line {line}"
@@ -137,6 +141,10 @@ def read_table(path: Path, problems: list[str], id_column: str = "participant_id
             )
         elif any(_holds_rows(text, len(keys)) for text in texts):
             problems.append(f"{place} opens a quote that takes in the next rows. Close it.")
+        elif len(texts) < fewest:
+            problems.append(
+                f"{place} has only {len(texts)} of {fewest} cells. Write n/a for a missing value."
+            )
         elif id_column not in cells:
             problems.append(f"{place} has no {id_column}.")
         else:

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from ravenry.cohort.errors import InputError
 
 SIZE_LIMIT = 200 * 2**20
@@ -20,8 +18,11 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    match = from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    text = match.best()
-    if text is None or "\0" in str(text):
-        raise InputError(f"{path} is not plain text. Save it as UTF-8.")
-    return str(text).removeprefix("\ufeff")
+    advice = "Save it as UTF-8 (in Excel, as CSV UTF-8) or, if it is a table, as .xlsx."
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. {advice}") from None
+    if "\0" in text:
+        raise InputError(f"{path} is not plain text. {advice}")
+    return text

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from functools import lru_cache
 
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.roster import Scan
@@ -12,6 +13,7 @@ Values = dict[str, float] | dict[str, str]
 MOST_CLASSES = 10  # a target with more distinct numbers is an amount
 
 
+@lru_cache(maxsize=2**16)
 def _number(text: str, mark: str) -> float | None:
     """The number in `text` if `mark` is its decimal mark; the other may separate thousands."""
     text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
@@ -27,7 +29,7 @@ class Column:
     """The cells of one column, for the scans that have a value."""
 
     def __init__(self, name: str, key: str, scans: list[Scan]) -> None:
-        self.name = name
+        self.name, self._key, self._scans = name, key, scans
         self.texts = {scan.name: scan.cells[key] for scan in scans if key in scan.cells}
         self._places = {scan.name: scan.places[key] for scan in scans if key in scan.cells}
 
@@ -37,6 +39,14 @@ class Column:
     def _parsed(self, mark: str) -> dict[str, float]:
         parsed = {scan: _number(text, mark) for scan, text in self.texts.items()}
         return {scan: value for scan, value in parsed.items() if value is not None}
+
+    def _beside_decimal_commas(self) -> bool:
+        return any(
+            "," in text and _number(text, ".") is None and _number(text, ",") is not None
+            for scan in self._scans
+            for key, text in scan.cells.items()
+            if scan.places[key] == scan.places.get(self._key)
+        )
 
     def numbers(self, required: bool = False) -> dict[str, float] | None:
         """The values, or None for a column of words. One that is neither is refused."""
@@ -56,6 +66,12 @@ class Column:
         comma = next((scan for scan, text in self.texts.items() if "," in text), None)
         if comma and len(readings) == 2:
             raise self._fault(comma, "which may be thousands or a decimal. Use a point or none")
+        if len(readings) == 2 and by_point != by_comma and self._beside_decimal_commas():
+            point = next(scan for scan in self.texts if by_point[scan] != by_comma[scan])
+            cause = (
+                "which may be thousands, since the table has decimal commas. Use a comma or none"
+            )
+            raise self._fault(point, cause)
         if not readings:
             odd = next(scan for scan in self.texts if scan not in by_point)
             raise self._fault(odd, "but other values have a decimal point. Use one mark")

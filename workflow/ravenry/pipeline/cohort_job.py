@@ -1,15 +1,15 @@
 """Running one of the cohort's steps."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import read_json, write_json
+from ravenry.cohort.files import read_json, watching, write_json
 from ravenry.cohort.jobs import USABLE, Record, Settings, Study, Target
 from ravenry.cohort.layout import Layout
 from ravenry.pipeline.attempts import Call, attempting, remove_results, write_record
+from ravenry.pipeline.journal import Journal
 from ravenry.pipeline.stages import FIT
 from ravenry.pipeline.study import load_study
 from ravenry.pipeline.workspace import Workspace, locked, read_record
@@ -24,29 +24,29 @@ def failed_fits(study: Study) -> dict[str, str]:
     return {name: r["reason"] for name, r in records.items() if r.get("status") == "failed"}
 
 
-def _files(places: list[Path]) -> Iterator[Path]:
-    for place in places:
-        yield from place.rglob("*") if place.is_dir() else [place]
-
-
 @contextmanager
-def step(name: str, places: list[Path]) -> Iterator[Record]:
-    """Surround the step whose results are the files in `places`. Yields its record, to be filled.
+def step(name: str, problems_file: Path | None = None) -> Iterator[Record]:
+    """Surround a step, whose results are the files that it writes. Yields its record, to be filled.
 
     A fault that the user can mend is recorded, so that the other targets and the report go on.
     """
     workspace = Workspace(Path.cwd())
     record, basis = workspace.step_record(name), read_json(workspace.study)["basis"][name]
+    journal = Journal(record.with_suffix(".written"), workspace.root)
     outcome: Record = {}
     with locked(record.with_suffix(".lock")):
         remove_results(record, workspace.root, [])
-        with attempting(workspace.step_record(f"{name}.attempt"), name):
+        journal.remove_files()
+        with attempting(workspace.step_record(f"{name}.attempt"), name), watching(journal.add):
             try:
                 yield outcome
             except InputError as error:
                 print(error)
                 outcome["problems"] = list(error.problems)
-        write_record(record, outcome, basis, workspace.root, _files(places))
+                journal.remove_files()
+                if problems_file:
+                    write_json(problems_file, {"problems": outcome["problems"]})
+        write_record(record, outcome, basis, workspace.root, journal.files)
 
 
 def _provisional(study: Study, with_fits: bool) -> Record:
@@ -58,27 +58,22 @@ def _provisional(study: Study, with_fits: bool) -> Record:
 def run_template(build: Callable[[Settings, Layout], None]) -> None:
     settings = read_json(Workspace(Path.cwd()).study)["settings"]
     layout = Layout(Path.cwd(), settings["template"]["name"])
-    with step("template", [layout.template]):
+    with step("template"):
         build({"template": settings["template"]}, layout)
 
 
-def run_analysis(name: str, run: Callable[[Study], None], result: Callable[[Layout], Path]) -> None:
+def run_analysis(name: str, run: Callable[[Study], None]) -> None:
     study = load_study(Path.cwd(), Call.from_command_line().threads)
-    with step(name, [result(study.layout)]) as outcome:
+    with step(name) as outcome:
         outcome |= _provisional(study, with_fits=True)
         run(study)
 
 
 def run_target(run: Callable[[Study, Target], None]) -> None:
     call = Call.from_command_line()
-    study = load_study(Path.cwd(), call.threads)
-    target = next(target for target in study.targets if target.folder == call.subject)
-    folder = study.layout.target(target.folder)
-    with step(f"{target.folder}.target", [folder]) as outcome:
+    study = load_study(Path.cwd(), call.threads, call.subject)
+    (target,) = study.targets
+    problems_file = study.layout.target(target.folder) / "error.json"
+    with step(f"{target.folder}.target", problems_file) as outcome:
         outcome |= _provisional(study, with_fits=False)
-        try:
-            run(study, target)
-        except InputError as error:
-            shutil.rmtree(folder, ignore_errors=True)
-            write_json(folder / "error.json", {"problems": list(error.problems)})
-            raise
+        run(study, target)

@@ -7,7 +7,7 @@ from pathlib import Path
 from ravenry.cohort.files import read_json
 from ravenry.cohort.jobs import ScanJob
 from ravenry.pipeline.attempts import Call, attempting, failure, remove_results, write_record
-from ravenry.pipeline.scan_job import load_scan, obstacle
+from ravenry.pipeline.scan_job import check_reach, load_scan, obstacle
 from ravenry.pipeline.stages import FIT, FIT_SETTINGS
 from ravenry.pipeline.workspace import Workspace, locked, why_outdated
 
@@ -16,22 +16,28 @@ NO_SEGMENTATION = {"status": "excluded", "reason": "no segmentation was given"}
 
 
 def _results(job: ScanJob) -> list[Path]:
-    surfaces = job.files.surface("*")
-    return [job.files.record("shape"), *surfaces.parent.glob(f"{surfaces.stem}.*")]
+    patterns = (job.files.surface("*"), job.files.coefficients("*"))
+    return [job.files.record("shape"), *(f for p in patterns for f in p.parent.glob(p.name))]
+
+
+def _note(name: str) -> Path:
+    """It exists if the scan's last fit was begun and did not finish."""
+    return Workspace(Path.cwd()).scan_spec(name).with_name("fit-attempt.json")
 
 
 def _fit_scan(name: str, call: Call, fit: Fit, from_atlas: bool) -> None:
     job, spec = load_scan(name, FIT_SETTINGS, call.threads)
     record, root, basis = job.files.record(FIT), job.layout.root, spec["basis"][FIT]
-    note = job.files.work / "fit-attempt.json"
+    note = _note(name)
     with locked(job.files.work / "lock"):
         if not why_outdated(record, basis, root):
             return
         remove_results(record, root, _results(job))
-        if call.gives_up:
+        if call.gives_up and note.exists():
             outcome = failure(note, FIT)
         else:
             with attempting(note, FIT):
+                check_reach(job, spec, ("segmentation",))
                 if from_atlas:
                     outcome = obstacle(job, spec, "measure") or {}
                 else:
@@ -45,11 +51,15 @@ def run_batch(fit: Fit) -> None:
     """Fit the batch's outdated scans. One that fails does not cost the others their fit."""
     call, failed = Call.from_command_line(), []
     graph = read_json(Workspace(Path.cwd()).graph)
-    for name in graph["batches"][int(call.subject)]:
+    # A scan that ended an earlier attempt goes last, so that the others get their turn.
+    for name in sorted(graph["batches"][int(call.subject)], key=lambda n: _note(n).exists()):
         try:
             _fit_scan(name, call, fit, graph["fits_from_atlas"])
         except Exception:
             traceback.print_exc()
-            failed.append(name)
+            if call.gives_up:  # no attempt follows, so record the failure now
+                _fit_scan(name, call, fit, graph["fits_from_atlas"])
+            else:
+                failed.append(name)
     if failed:
         raise SystemExit(f"The fit failed for {', '.join(failed)}.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ravenry.cohort.errors import Busy, InputError
-from ravenry.cohort.files import read_json
+from ravenry.cohort.files import home_expanded, read_json
 from ravenry.cohort.resources import PACKAGE, SCRIPTS
 from ravenry.pipeline.stages import FIT, STAGES
 from ravenry.pipeline.workspace import STAMPS, Workspace
@@ -98,7 +98,7 @@ def open_graph(config: dict[str, Any], workflow: Any) -> tuple[Path, Graph]:
     elif workflow.is_main_process:
         root = _plan_here(config, workflow.output_settings.dryrun)
     else:
-        root = Path(str(config["output"])).expanduser().absolute()
+        root = home_expanded(str(config["output"])).absolute()
     return root, Graph(**read_json(Workspace(root).graph))
 
 

@@ -1,6 +1,7 @@
 """What each job's result would rest on, and so which jobs must run, and why."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -12,7 +13,7 @@ from ravenry.cohort.roster import Scan
 from ravenry.cohort.settings import PATHS, TEMPLATE_FILES
 from ravenry.pipeline.checking import Request
 from ravenry.pipeline.stages import FIT, STAGES
-from ravenry.pipeline.study import Spec, describe_study
+from ravenry.pipeline.study import Spec, describe_study, for_target
 from ravenry.pipeline.workspace import Workspace, why_outdated
 
 Basis = dict[str, str]
@@ -81,6 +82,12 @@ def _without(settings: Settings, *keys: str) -> Settings:
     return {key: value for key, value in settings.items() if key not in keys}
 
 
+def _format(image: Path) -> str:
+    """A name's ending decides how the bytes are read, so renaming can mend a file."""
+    ending = re.search(r"(\.[^.]*)?(\.gz)?$", image.name, re.IGNORECASE)
+    return ending[0] if ending and ending[0] != ".nii.gz" else ""
+
+
 class _Planner:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.root = plan, plan.request.root
@@ -106,10 +113,9 @@ class _Planner:
         self.plan.steps[name] = self.job(rule, subject, record, after, **parts)
         return self.plan.steps[name]
 
-    def images(self, scan: Scan, roles: tuple[str, ...]) -> dict[str, str | None]:
-        return {
-            role: self.plan.hashes.get(scan.inputs[role]) for role in roles if role in scan.inputs
-        }
+    def images(self, scan: Scan, roles: tuple[str, ...]) -> dict[str, str]:
+        paths = {role: scan.inputs[role] for role in roles if role in scan.inputs}
+        return {role: f"{self.plan.hashes.get(p)}{_format(p)}" for role, p in paths.items()}
 
     def add_images(self, scan: Scan, template: Job) -> None:
         files, previous = self.layout.scan(scan.name), template
@@ -154,7 +160,7 @@ class _Planner:
         if self.plan.request.settings["level"] == "participant":
             return
         analyses = [tables]
-        variables = study["variables"]
+        variables, columns = study["variables"], study["columns"]
         if settings["command"] == "predict":
             model = self.plan.hashes[Path(self.plan.request.settings["model"])]
             analyses.append(self.step("predict", [tables], model=model, variables=variables))
@@ -163,7 +169,7 @@ class _Planner:
                 "target",
                 [tables],
                 target["folder"],
-                variables=[target, variables],
+                variables=[target, for_target(study, target["folder"])["variables"], columns],
                 settings=_without(settings, "targets", "shape"),
             )
             analyses.append(job)
@@ -172,7 +178,7 @@ class _Planner:
             job = self.step(
                 "shapes",
                 [tables, *self.of_rule(FIT)],
-                variables=[study["targets"], variables],
+                variables=[study["targets"], variables, columns],
                 settings=_without(settings, "learning", "features") | {"tests": tests},
             )
             analyses.append(job)

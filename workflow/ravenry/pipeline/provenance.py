@@ -10,7 +10,8 @@ from ravenry.cohort.algorithms import ALGORITHM_VERSIONS
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.files import update_json, update_text
 from ravenry.cohort.jobs import Settings
-from ravenry.pipeline.workspace import FORMAT_VERSION, read_record
+from ravenry.cohort.wording import listing
+from ravenry.pipeline.workspace import FORMAT_VERSION, Workspace, read_record
 
 DESCRIPTION = "dataset_description.json"
 PROVENANCE = "provenance.json"
@@ -33,9 +34,23 @@ LIBRARIES = (
 )
 
 
+def _names_in_use(root: Path) -> list[str]:
+    """What lies in `root` under a name that a run writes to. Empty folders do not count."""
+    names = [name[1:] for name in NOT_BIDS if name.startswith("/")]
+    names += [*SIDECARS, ".bidsignore", "predictions.json", "desc-atlas_dseg.tsv"]
+    paths = [*(root / name for name in names), *filter(Path.is_dir, root.glob("sub-*"))]
+    return sorted(p.name for p in paths if p.is_file() or (p.is_dir() and any(p.iterdir())))
+
+
 def check_ownership(root: Path) -> None:
-    """Refuse to write over another program's data set, or over a newer release's."""
+    """Refuse to write over a user's files, another program's data set or a newer release's."""
     if not (root / DESCRIPTION).is_file():
+        # A run that stopped before it described OUT has left its lock.
+        if not Workspace(root).lock.exists() and (taken := _names_in_use(root)):
+            raise InputError(
+                f"{root} holds {listing(taken)}, which {NAME} did not write and could write "
+                "over. Give another OUT."
+            )
         return
     description = read_record(root / DESCRIPTION)
     if "RavenryFormatVersion" not in description:

@@ -1,5 +1,7 @@
 """Running a stage on one scan. Every scan pays for these imports four times, so they are few."""
 
+import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -32,6 +34,14 @@ def obstacle(job: ScanJob, spec: Spec, earlier: str) -> Record | None:
     return None if record["status"] == "ok" else {key: record[key] for key in ("status", "reason")}
 
 
+def check_reach(job: ScanJob, spec: Spec, roles: tuple[str, ...]) -> None:
+    """A file that planning could read, and this machine cannot, is no fault of the scan."""
+    for role in filter(job.inputs.__contains__, roles):
+        was_read = re.fullmatch("[0-9a-f]{64}", spec["hashes"][role])
+        if was_read and not os.access(job.inputs[role], os.R_OK):
+            raise OSError(f"the job's machine cannot read {job.inputs[role]}")
+
+
 def _outcome(job: ScanJob, parts: tuple[Callable[[ScanJob], Record], ...]) -> Record:
     try:
         return {key: value for part in parts for key, value in part(job).items()}
@@ -56,6 +66,7 @@ def run_stage(name: str, *parts: Callable[[ScanJob], Record]) -> None:
             outcome = failure(note, name)
         else:
             with attempting(note, name):
+                check_reach(job, spec, STAGES[place].inputs)
                 inherited = obstacle(job, spec, STAGES[place - 1].name) if place else None
                 outcome = inherited or _outcome(job, parts)
         if "reason" in outcome:

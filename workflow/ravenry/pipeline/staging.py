@@ -24,7 +24,7 @@ CLOCK_SLACK = 3600  # seconds by which a node's clock may be behind
 def claim(root: Path) -> IO[str]:
     """Lock OUT for as long as the returned file is open."""
     try:
-        return locked(Workspace(root).folder / "lock", wait=False)
+        return locked(Workspace(root).lock, wait=False)
     except BlockingIOError:
         raise Busy(f"Another run is using {root}. Wait for it to end, or stop it.") from None
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ravenry.cohort.files import read_json
 from ravenry.cohort.jobs import ICV, Settings, Study, Target
 from ravenry.cohort.layout import Layout
+from ravenry.cohort.tables import column_key
 from ravenry.pipeline.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -32,8 +33,17 @@ def describe_study(settings: Settings, cohort: "Cohort") -> Spec:
         "scans": scans,
         "kept": sorted(cohort.kept),
         "variables": cohort.variables,
+        "columns": cohort.columns,
         "targets": [asdict(target) for target in cohort.targets],
     }
+
+
+def for_target(spec: Spec, folder: str) -> Spec:
+    """The study as if this were its only target, so that the others cannot change its result."""
+    target = next(target for target in spec["targets"] if target["folder"] == folder)
+    used = {target["column"], *spec["settings"]["covariates"], spec["settings"]["site"], ICV}
+    variables = {name: values for name, values in spec["variables"].items() if name in used}
+    return spec | {"targets": [target], "variables": variables}
 
 
 def assemble_study(spec: Spec, root: Path, threads: int = 1) -> Study:
@@ -42,16 +52,19 @@ def assemble_study(spec: Spec, root: Path, threads: int = 1) -> Study:
     scans = pd.DataFrame.from_dict(spec["scans"], orient="index")[SCAN_COLUMNS]
     columns = {name: pd.Series(values) for name, values in spec["variables"].items()}
     variables = pd.DataFrame(columns, index=scans.index)
+    asked = set(map(column_key, columns))
+    rest = {key: pd.Series(values) for key, values in spec["columns"].items() if key not in asked}
+    others = pd.DataFrame(rest, index=scans.index)
     targets = tuple(Target(**target) for target in spec["targets"])
     layout = Layout(root, spec["settings"]["template"]["name"])
-    return Study(scans, variables, targets, spec["settings"], layout, threads)
+    return Study(scans, variables, targets, spec["settings"], layout, threads, others)
 
 
-def load_study(root: Path, threads: int = 1) -> Study:
+def load_study(root: Path, threads: int = 1, target: str | None = None) -> Study:
     """The study in an output folder, once its per-scan stages and tables are done."""
     workspace = Workspace(root)
     spec, outcome = read_json(workspace.study), read_json(workspace.step_record("tables"))
-    spec["scans"] = outcome["scans"]
+    spec = {"columns": {}} | spec | {"scans": outcome["scans"]}
     if spec["settings"]["command"] != "shape":
         spec["variables"][ICV] = outcome[ICV]
-    return assemble_study(spec, root, threads)
+    return assemble_study(for_target(spec, target) if target else spec, root, threads)

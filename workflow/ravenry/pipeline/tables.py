@@ -108,9 +108,7 @@ def _image_tables(spec: Spec, layout: Layout) -> tuple[pd.DataFrame, dict[str, f
 def run_tables() -> None:
     spec = read_json(Workspace(Path.cwd()).study)
     layout = Layout(Path.cwd(), spec["settings"]["template"]["name"])
-    tables = [layout.scans_table, layout.volumes_table]
-    results = [*tables, *(table.with_suffix(".json") for table in tables), layout.atlas_names]
-    with step("tables", results) as outcome:
+    with step("tables") as outcome:
         if spec["settings"]["command"] == "shape":
             _judge_masks(spec, layout)
             _flag_copies(spec, "segmentation")

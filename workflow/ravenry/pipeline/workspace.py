@@ -29,6 +29,10 @@ class Workspace:
         return self.root / "work"
 
     @property
+    def lock(self) -> Path:
+        return self.folder / "lock"
+
+    @property
     def stamps(self) -> Path:
         return self.root / STAMPS
 

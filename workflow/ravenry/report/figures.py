@@ -1,7 +1,6 @@
 """The figures' common look, and saving them as files fit for a paper."""
 
 import base64
-import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -99,9 +98,8 @@ class Gallery:
 
 @contextmanager
 def new_gallery(layout: Layout) -> Iterator[Gallery]:
-    """Draw in the report's style, in place of an earlier run's figures."""
+    """Draw in the report's style."""
     folder = layout.figures / "results"
-    shutil.rmtree(folder, ignore_errors=True)
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
         mpl.rcParams.update(STYLE)

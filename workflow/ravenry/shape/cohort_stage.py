@@ -1,6 +1,5 @@
 """The cohort's shape stage: every structure aligned, listed and tested for every target."""
 
-import shutil
 from collections import Counter
 
 import numpy as np
@@ -30,7 +29,6 @@ FEWEST_TO_FLAG = 8
 
 
 def run(study: Study) -> None:
-    shutil.rmtree(study.layout.shapes, ignore_errors=True)
     records = _records(study)
     sources = {record["source"] for record in records.values()}
     wanted: dict[str, list[int] | None] = {}
