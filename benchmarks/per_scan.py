@@ -161,17 +161,18 @@ class Benchmark:
         )
 
     def warps(self) -> None:
+        ours = Scores(self.scans, self.template, partial(self.warp, "hammer"))
         rows = []
         for method, name in NAMES.items():
-            scores = Scores(self.scans, self.template, partial(self.warp, method))
-            figures = (
-                scores.overlap(self.people),
-                scores.overlap(self.four),
-                scores.rescan_ratio(),
-            )
-            rows.append((name, *map(shown, figures), f"{scores.folded} in {len(scores.labels)}"))
-        everyone = f"Dice, {len(self.people)} people"
-        print_table(("Method", everyone, "Dice, 4 people", "Rescan ratio", "Folds in scans"), rows)
+            scores = ours
+            if method != "hammer":
+                scores = Scores(self.scans, self.template, partial(self.warp, method))
+            people = [scan for scan in self.people if scan in scores.labels]
+            if len(people) > 1:
+                figures = (scores.overlap(people), ours.overlap(people), scores.rescan_ratio())
+                rows.append((name, len(people), *map(shown, figures), scores.folded))
+        same = "`hammer` on the same people"
+        print_table(("Method", "People", "Dice", same, "Rescan ratio", "Folded voxels"), rows)
 
     def ablation(self) -> None:
         def warp(changes: dict, scan: Scan) -> Warp:

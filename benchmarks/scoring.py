@@ -98,10 +98,8 @@ class Scores:
                 (grey,) = ravens_maps([scan.layers[1]], warp, inverse, template.grid)
                 self.maps[scan] = smooth(grey, SMOOTHING_SIGMA).data[template.mask.data]
 
-    def overlap(self, scans: list[Scan]) -> float | None:
+    def overlap(self, scans: list[Scan]) -> float:
         """Mean Dice over all pairs of different people, and all labels that both have."""
-        if not set(scans) <= set(self.labels):
-            return None
         sizes = {scan: np.bincount(self.labels[scan], minlength=256)[1:] for scan in scans}
         means = []
         for one, other in combinations(scans, 2):
