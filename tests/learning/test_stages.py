@@ -137,7 +137,8 @@ def test_threads_change_nothing(everyone, group):
 
 
 def test_a_regression_and_its_model(everyone):
-    files = analysed(everyone, Target("age", "age", "regression"))
+    named, others = everyone.variables.drop(columns="decade"), everyone.variables[["decade"]]
+    files = analysed(everyone, Target("age", "age", "regression"), variables=named, others=others)
     result, predictions = read_json(files.metrics), table(files.predictions)
     error = mean_absolute_error(predictions["observed"], predictions["predicted"])
     assert result["mae"] == pytest.approx(error) and error < result["chance_mae"] / 2

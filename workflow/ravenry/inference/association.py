@@ -36,7 +36,8 @@ def confounds(
     study: Study, target: Target, design: Design, more: Mapping[str, list[str]] | None = None
 ) -> list[Record]:
     """The target's association with every other variable, and with `more`, one value a row."""
-    others = study.variables.loc[list(design.scans)].drop(columns=target.column)
+    columns = study.variables if study.others is None else study.variables.join(study.others)
+    others = columns.loc[list(design.scans)].drop(columns=target.column)
     tests = {name: association(design, own) for name, own in others.assign(**more or {}).items()}
     return [
         {

@@ -48,11 +48,6 @@ class TargetFiles:
     def voxelwise_peaks(self) -> Path:
         return self.folder / "voxelwise_peaks.tsv"
 
-    @property
-    def optional(self) -> list[Path]:
-        """The existing files that another run, with other classes or settings, may not write."""
-        return [*self.folder.glob("difference_*"), *self.folder.glob("voxelwise_*")]
-
     def scratch(self, name: str) -> Path:
         return self.folder / f".scratch-{name}"
 

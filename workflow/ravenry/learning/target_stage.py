@@ -45,8 +45,6 @@ def _analyse(study: Study, target: Target) -> None:
     settings, files = study.settings, TargetFiles(study.layout.target(target.folder))
     design = prediction_design(study, target)
     tested = testing_design(study, target, icv=settings["tests"]["adjust_for_icv"])
-    for stale in [files.metrics, *files.optional]:
-        stale.unlink(missing_ok=True)
     template = load_template(study.layout.template)
     maps = MapWriter(FeatureSpace.of(template, settings), RegionNames(template), files)
     cohort = _cohort(design, target, settings)
