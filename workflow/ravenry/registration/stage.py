@@ -16,7 +16,7 @@ from ravenry.registration.segmented import read_segmented
 from ravenry.registration.transform import Warp, write_warp
 
 ENGINES = {"hammer": hammer.register, "ants": ants_engine.register}
-INVERSE_MM = 1.4  # between the inverse's nodes, which undoes a 1 mm warp to within 0.1 mm
+INVERSE_MM = 1.15  # between the inverse's nodes, which undoes a 1 mm warp to within 0.1 mm
 MOST_INVERSE_NODES = 10e6
 
 
