@@ -115,7 +115,7 @@ def test_image_variants_give_the_clean_result_or_their_cause(lab, finished):
         another_person = np.abs(ravens(finished.out / "sub-03", tissue) - expected).sum()
         for name in SAME:
             found = ravens(lab.out / f"sub-{name.partition('.')[0]}" / "ses-1", tissue)
-            # The oblique file is another pose of the head, so its optimisation takes another path.
-            share = 0.5 if name.startswith("oblique") else 0.005
+            # The oblique file's cosines and voxels are rounded, so its input differs a little.
+            share = 0.2 if name.startswith("oblique") else 0.005
             assert np.abs(found - expected).sum() < share * another_person, name
             assert found.sum() == pytest.approx(expected.sum(), rel=share / 25), name
