@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from scipy import ndimage
 
 from ravenry.imaging.filters import smooth_voxels
