@@ -1,7 +1,7 @@
 """Voxel-wise permutation tests with family-wise error control, by max-T and by TFCE.
 
 Freedman and Lane's scheme, as in Winkler et al., "Permutation inference for the general linear
-model" (2014). nilearn's `permuted_ols` is too slow with TFCE, and holds all maps in memory.
+model" (2014). nilearn's `permuted_ols` holds all maps in memory, which large cohorts forbid.
 """
 
 from collections.abc import Callable
