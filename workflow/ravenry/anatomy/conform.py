@@ -9,6 +9,7 @@ from ravenry.imaging.volume import Volume
 FINEST_MM3 = 0.2  # smaller voxels are averaged: they cost memory and add nothing at 1 mm
 THICKEST_MM = 8.0
 NARROWEST_MM = 60.0
+ROUNDING = 1e-4  # of the brightest tissue: scaled integers bring a zero back as almost this much
 SAMPLED_VOXELS = 500_000
 
 
@@ -26,9 +27,12 @@ def conform(scan: Volume) -> Volume:
     values = values[values > 0]
     if values.size < 1000 or values.min() == values.max():
         raise UnusableScan("the image is empty, or has only one value")
+    zero = ROUNDING * np.percentile(values, 99.9)
+    values = values[values > zero]
     top = np.percentile(values, 99)
     bright = np.percentile(values[values > 0.2 * top], 75)
     data = np.clip(scan.data, 0, 1.5 * top, out=np.empty(scan.data.shape, np.float32))
+    data *= data > zero
     data /= bright
     scan = scan.holding(data)
     if scan.grid.voxel_volume < FINEST_MM3:
