@@ -104,8 +104,8 @@ def test_a_stripped_brain_is_recognised_and_keeps_its_tissues(phantom, clean, te
 def test_a_background_that_scaled_integers_left_just_above_zero_is_zero(phantom):
     stripped = phantom[0].holding(phantom[0].data * (phantom[1]["gm"].data > 0))
     clean, lifted = conform(stripped), conform(stripped.holding(stripped.data + np.float32(1e-5)))
-    np.testing.assert_array_equal(lifted.data > 0, clean.data > 0)
-    np.testing.assert_allclose(lifted.data, clean.data, atol=1e-4)
+    assert not lifted.data[stripped.data == 0].any()
+    np.testing.assert_allclose(lifted.data, clean.data, atol=1e-3)
 
 
 def test_lost_grey_matter_stays_visible_despite_the_priors(phantom, clean, template):

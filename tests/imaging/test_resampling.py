@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from ravenry.imaging.filters import convolve, denoise, dilate, erode, smooth
+from ravenry.imaging.filters import coarsen, convolve, denoise, dilate, erode, smooth
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres, interleave, resample, sample, sample_labels
 from ravenry.imaging.synthetic import Region, resize_regions
@@ -104,3 +104,10 @@ def test_a_resized_ball_changes_by_its_share(change):
     ball = Volume(np.clip(9.5 - distance, 0, 1), np.eye(4))
     resized = resize_regions(ball, [Region((30, 30, 30), 11, change)])
     assert resized.data.sum() / ball.data.sum() == pytest.approx(1 + change, abs=0.01)
+
+
+@pytest.mark.parametrize(("own", "wanted"), [(0.75, 1), (1.5, 2), (3, 4), (1, 2)])
+def test_a_rounded_header_does_not_change_how_a_scan_is_coarsened(own, wanted):
+    affines = [np.diag([own + error] * 3 + [1]) for error in (-1e-3, 1e-3)]
+    spacings = [coarsen(Volume(np.ones((9, 9, 9)), a), wanted).grid.spacing for a in affines]
+    np.testing.assert_allclose(*spacings, atol=3e-3)

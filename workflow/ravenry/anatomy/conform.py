@@ -37,5 +37,5 @@ def conform(scan: Volume) -> Volume:
     scan = scan.holding(data)
     if scan.grid.voxel_volume < FINEST_MM3:
         spacing = scan.grid.spacing
-        scan = rebin(scan, scan.grid.at(spacing * np.ceil(0.6 / spacing)))
+        scan = rebin(scan, scan.grid.at(spacing * np.ceil(0.59 / spacing)))
     return scan

@@ -121,7 +121,9 @@ def _box_around(warp: Warp, template: Template, grid: Grid, mask: np.ndarray | N
 
 def _every(spacing: float, grid: Grid) -> np.ndarray:
     chosen = np.zeros(grid.shape, bool)
-    chosen[tuple(slice(None, None, max(round(spacing / own), 1)) for own in grid.spacing)] = True
+    chosen[tuple(slice(None, None, max(int(spacing / own + 0.47), 1)) for own in grid.spacing)] = (
+        True
+    )
     return chosen
 
 

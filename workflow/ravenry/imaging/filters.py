@@ -96,7 +96,8 @@ def smooth(volume: Volume, sigma: float) -> Volume:
 def coarsen(volume: Volume, spacing: float) -> Volume:
     """Average to voxels of about this size along the axes where they are much smaller."""
     own = volume.grid.spacing
-    return rebin(volume, volume.grid.at(np.where(own < 0.75 * spacing, spacing, own)))
+    # No usual voxel size lies at this limit, where a rounded header would tip the choice.
+    return rebin(volume, volume.grid.at(np.where(own < 0.73 * spacing, spacing, own)))
 
 
 @loop
