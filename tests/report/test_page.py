@@ -85,6 +85,14 @@ def test_without_targets_the_page_is_the_same_each_time_and_shows_no_old_figure(
     assert "Nothing was compared" in Page(copied).text and "ROC" not in Page(copied).text
 
 
+def test_ids_with_punctuation_lead_to_their_scans(copied):
+    people = copied.scans["participant_id"].str.replace("sub-0", "sub-0_")
+    scans = copied.scans.assign(participant_id=people)
+    write_table(copied.layout.scans_table, scans.assign(stripped=False)[1:])
+    volumes = Results(replace(copied, scans=scans)).volumes
+    assert volumes["icv"].to_dict() == copied.variables["icv"][1:].to_dict()
+
+
 def test_a_target_that_could_not_be_analysed_is_explained(copied, reported_run):
     folder = copied.layout.target("group")
     shutil.rmtree(folder)

@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
-import pandas as pd
-
 from ravenry.cohort.files import read_json
-from ravenry.cohort.identity import scan_name
-from ravenry.cohort.jobs import USABLE, Study
+from ravenry.cohort.jobs import Study
 from ravenry.cohort.wording import counted
 from ravenry.pipeline.cohort_job import failed_fits
 from ravenry.pipeline.study import BY_REQUEST
 from ravenry.pipeline.workspace import Workspace, read_record
+from ravenry.report.results import Results
 
 MOST_LISTED = 20
 
@@ -21,12 +19,10 @@ def _lost_scans(study: Study) -> list[str]:
     lost = scans[scans["status"].isin(("excluded", "failed")) & (scans["reason"] != BY_REQUEST)]
     lines = [f"{row.Index} {row.status}: {row.reason}" for row in lost.itertuples()]
     if study.settings["command"] == "predict" and study.layout.predictions.exists():
-        predicted = pd.read_csv(study.layout.predictions, sep="\t", dtype=str)
-        refused = predicted[predicted["status"] == "excluded"].fillna("")
-        for row in refused.itertuples():
-            name = scan_name(str(row.participant_id), str(row.session_id))
-            if scans.at[name, "status"] in USABLE:
-                lines.append(f"{name} excluded: {row.reason}")
+        results = Results(study)
+        usable = results.predictions.loc[results.usable]
+        refused = usable.loc[usable["status"] == "excluded", "reason"]
+        lines += [f"{name} excluded: {reason}" for name, reason in refused.items()]
     return lines + [f"{name} has no shapes: {why}" for name, why in failed_fits(study).items()]
 
 

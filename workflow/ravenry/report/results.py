@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from ravenry.cohort.files import as_text, read_json
+from ravenry.cohort.identity import scan_name
 from ravenry.cohort.jobs import USABLE, Record, Study, Target
 from ravenry.inference.design import usable_scans
 from ravenry.learning.files import TargetFiles, predictions_summary
@@ -35,8 +36,9 @@ def read_table(path: Path, classes: Sequence[str] = ()) -> pd.DataFrame:
 
 
 def by_scan(table: pd.DataFrame) -> pd.DataFrame:
-    names = table["participant_id"] + ("_" + table["session_id"]).fillna("")
-    return table.set_index(names.rename(None))
+    """Indexed by the names of the scans' files, which lack the punctuation of their IDs."""
+    names = map(scan_name, table["participant_id"], table["session_id"].fillna(""))
+    return table.set_axis(list(names))
 
 
 @dataclass(frozen=True)
