@@ -91,6 +91,9 @@ def test_named_sessions_need_a_stated_order(read, bids):
     assert len(read(folder, targets="x", exclude="01_ses-post").active) == 2
     with pytest.raises(InputError, match="order of the sessions of sub-01"):
         read(folder, targets="x")
+    bids(sessions="session_id\tacq_time\npost\t03/04/2021\npre\t04/03/2021\n")
+    with pytest.raises(InputError, match="acq_time such as"):
+        read(folder, targets="x")
     bids(sessions="session_id\tacq_time\npost\t2021-01-01T09:00:00\npre\t2020-05-01T10:00:00\n")
     assert images(read(folder, targets="x"))[:2] == ["sub-01_ses-pre", "sub-01_ses-post"]
 

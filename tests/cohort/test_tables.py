@@ -57,6 +57,17 @@ def test_a_table_as_people_save_it(read, name):
     assert content(read(VARIANTS[name], **WANTED)) == EXPECTED
 
 
+def test_ids_saved_as_decimals_keep_their_number(read):
+    cohort = read("participant_id,session_id,t1w\n1.0,2.0,a.nii\n10.0,1.0,b.nii\n1.05,1,c.nii")
+    assert {scan.name for scan in cohort.scans} == {"sub-1_ses-2", "sub-10_ses-1", "sub-105_ses-1"}
+
+
+def test_a_scan_is_excluded_by_the_name_that_the_report_shows(read):
+    table = "participant_id,session_id,t1w\n1-1,2021-03-14,a\n1-1,2022-03-14,b\n011,1,c\n"
+    assert read(table, exclude="sub-11_ses-20210314").dropped == {"sub-11_ses-20210314"}
+    assert [scan.participant for scan in read(table, exclude="sub-11").active] == ["sub-011"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_another_encoding_is_refused(read, encoding):
     with pytest.raises(InputError, match="Save it as UTF-8"):

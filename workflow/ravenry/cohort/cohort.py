@@ -177,7 +177,8 @@ def read_cohort(settings: Settings, problems: list[str]) -> Cohort:
         if people := unordered_people(cohort.active):
             problems.append(
                 f"Tests take one scan a person, but the order of the sessions of {listing(people)} "
-                "is not stated. List each person's sessions in order in their sessions.tsv or in "
-                "--participants, or choose one with --set bids_filter.ses=NAME."
+                "is not stated. Give each an acq_time such as 2021-03-14, list them in order "
+                "without one in sessions.tsv or --participants, or choose one with "
+                "--set bids_filter.ses=NAME."
             )
     return cohort

@@ -10,7 +10,9 @@ LENGTH_LIMIT = 64
 
 def spelling(text: str, prefix: str) -> str:
     """The ID with its `sub-` or `ses-`, which may be left out of `text`."""
-    bare = re.sub(rf"^{prefix}-", "", text.strip(), flags=re.IGNORECASE)
+    # A spreadsheet may write 1 as 1.0, whose files would pass for those of 10.
+    whole = re.sub(r"^([0-9]+)[.,]0+$", r"\1", text.strip())
+    bare = re.sub(rf"^{prefix}-", "", whole, flags=re.IGNORECASE)
     return f"{prefix}-{unicodedata.normalize('NFC', bare)}"
 
 
@@ -30,9 +32,8 @@ def natural_order(text: str) -> tuple[list[str | int], str]:
 
 
 def _loose(identifier: str) -> str:
-    """A spreadsheet may write 1 as 1.0, and neither that nor 1-0 is 10."""
-    bare = re.sub(r"(?<=[0-9])[.,]0+$", "", identifier[4:])
-    parts = re.split(r"(?<=[0-9])[\W_]+(?=[0-9])", bare)
+    """Punctuation counts only between digits: 1-0 is not 10."""
+    parts = re.split(r"(?<=[0-9])[\W_]+(?=[0-9])", identifier[4:])
     return "-".join("".join(filter(str.isalnum, part)) for part in parts).casefold().lstrip("0")
 
 

@@ -4,9 +4,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Container
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import filterfalse
 from pathlib import Path
 
 from ravenry.cohort import bids
@@ -75,8 +75,11 @@ class Roster:
         """The scans that a setting means by IDs such as 01, sub-01 or sub-01_ses-2."""
         people = _by_person(self.scans)
         directory = Directory(people)
-        chosen = []
-        for identifier in identifiers:
+        # Users copy these names from the report and the folders.
+        by_name = {scan.name: [scan] for scan in self.scans}
+        by_name |= {scan_name(person, None): scans for person, scans in people.items()}
+        chosen = [scan for identifier in identifiers for scan in by_name.get(identifier, ())]
+        for identifier in filterfalse(by_name.__contains__, identifiers):
             person, _, session = identifier.partition("_ses-")
             matches = directory.matches(spelling(person, "sub"))
             scans = people[matches[0]] if len(matches) == 1 else []
@@ -262,15 +265,18 @@ def _check_files(roster: Roster) -> None:
 def _stated_order(visits: list[Scan]) -> list[Scan] | None:
     """By acq_time, else by number if they differ only in it, else, as pre and post, as listed."""
     order = None
-    if len({re.sub(r"\d+", "", scan.session or "") for scan in visits}) == 1:
+    if numbered := len({re.sub(r"\d+", "", scan.session or "") for scan in visits}) == 1:
         order = sorted(visits, key=lambda scan: natural_order(scan.session or ""))
     elif all(scan.listed is not None for scan in visits):
         order = sorted(visits, key=lambda scan: scan.listed or 0)
-    with suppress(KeyError, ValueError, TypeError):  # times that are missing or do not compare
+    if len(visits) < 2 or not all("acq_time" in scan.cells for scan in visits):
+        return order
+    try:
         times = {scan.name: datetime.fromisoformat(scan.cells["acq_time"]) for scan in visits}
-        if order or len(set(times.values())) == len(visits):
-            order = sorted(order or visits, key=lambda scan: times[scan.name])
-    return order
+        by_time = sorted(order or visits, key=lambda scan: times[scan.name])
+    except (ValueError, TypeError):  # 03/04/2021 could be in March or April
+        return order if numbered else None
+    return by_time if order or len(set(times.values())) == len(visits) else None
 
 
 def unordered_people(scans: list[Scan]) -> list[str]:
