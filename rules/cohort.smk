@@ -3,7 +3,7 @@
 
 rule tables:
     input:
-        GRAPH.per_scan,
+        lambda wildcards: to_wait_for(GRAPH.per_scan, OUT, GRAPH, workflow),
     output:
         touch(stamp("tables")),
     log:

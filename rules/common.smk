@@ -12,6 +12,7 @@ from ravenry.pipeline.graph import (
     say_what_is_missing,
     script_prefix,
     stamp,
+    to_wait_for,
 )
 
 min_version("9.27")

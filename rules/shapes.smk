@@ -3,7 +3,7 @@
 
 rule fit:
     input:
-        lambda wildcards: GRAPH.labels_of(wildcards.batch),
+        lambda wildcards: to_wait_for(GRAPH.labels_of(wildcards.batch), OUT, GRAPH, workflow),
     output:
         touch(stamp("{batch}.fit")),
     log:

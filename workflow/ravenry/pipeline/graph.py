@@ -74,6 +74,17 @@ class Graph:
         return min(idle, MOST_THREADS_A_SCAN), min(cores, MOST_THREADS_A_TARGET)
 
 
+def to_wait_for(stamps: list[str], root: Path, graph: Graph, workflow: Any) -> list[str]:
+    """Snakemake spends milliseconds on each job that it is shown, done or not.
+
+    So it does not see a large cohort's finished scans, unless the user chooses jobs among them.
+    """
+    chosen = workflow.dag_settings
+    if graph.size < LARGE_COHORT or chosen.forceall or chosen.forcerun or chosen.batch:
+        return stamps
+    return [name for name in stamps if not (root / name).exists()]
+
+
 def _plan_here(config: dict[str, Any], dry_run: bool) -> Path:
     from snakemake.exceptions import WorkflowError
 
