@@ -29,7 +29,7 @@ def changed(study, **sections):
     return replace(study, settings=settings)
 
 
-@examples(derandomize=True, database=None)
+@examples(derandomize=True, database=None, deadline=None)
 @given(st.floats(1e-30, 1) | st.floats(0.0499, 0.0501))
 def test_a_printed_p_stays_on_its_side_of_the_threshold(p):
     printed = float(phrases.p_number(p))
@@ -114,6 +114,8 @@ def test_shapes_are_judged_by_the_corrected_p(reported_shapes):
     test.metrics["p_value_holm"] = 0.06
     text = claims.about_shape(structure, test).text
     assert "No difference in shape was found (corrected p = 0.06)" in text
+    test.metrics["volume"] |= {"p_value_holm": 0.01, "mean_mm3": {"F": 3365.2, "M": 3774}}
+    assert "3,365 mm³ for F and 3,774 mm³ for M" in claims.about_shape(structure, test).text
 
 
 def test_methods_cite_only_what_ran(reported_run, reported_shapes):

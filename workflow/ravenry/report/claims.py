@@ -63,11 +63,15 @@ def _with_groups(who: str, sizes: dict[str, int]) -> str:
     return f"{who}: {say.series(groups)}" if groups else who
 
 
+def adjusted_in_tests(metrics: Metrics) -> list[str | None]:
+    return [*metrics["test"]["covariates"], metrics["site"]]
+
+
 def _difference(metrics: Metrics) -> str:
     test, target = metrics["test"], metrics["target"]
     evidence = (
         f"({say.p_phrase(metrics['p_value'], test['permutations'])}; "
-        f"{say.adjusted([*test['covariates'], metrics['site']])})"
+        f"{say.adjusted(adjusted_in_tests(metrics))})"
     )
     if say.significant(metrics["p_value"]):
         if metrics["classes"]:
@@ -137,7 +141,8 @@ def _location(result: MapResult) -> str:
     by_cluster = peaks[peaks["tfce_p"] <= say.ALPHA]
     if len(by_voxel):
         found = "; ".join(_tissue_findings(metrics, by_voxel, "max_t_p"))
-        return f"Voxel by voxel, corrected for the whole brain (max-T): {found}."
+        adjusted = say.adjusted(adjusted_in_tests(metrics))
+        return f"Voxel by voxel, {adjusted} and corrected for the whole brain (max-T): {found}."
     if len(by_cluster):
         # Two corrections are two chances, and TFCE speaks of an area, not of its voxels.
         found = "; ".join(_tissue_findings(metrics, by_cluster, "tfce_p"))
@@ -173,7 +178,7 @@ def direction(metrics: Metrics, group: str | None = None) -> str:
 
 def _confounded(metrics: Metrics, confound: Metrics) -> str:
     return (
-        f"{metrics['target']} is confounded with {say.variable(confound['column'])}, "
+        f"The target {metrics['target']} is confounded with {say.variable(confound['column'])}, "
         f"which explains {say.percent(confound['explained'])} of its variance "
         f"({say.p_phrase(confound['p_value'])})."
     )
@@ -197,16 +202,20 @@ def shape_confounding(tests: list[ShapeTest]) -> list[Claim]:
 def _confounding(metrics: Metrics, confound: Metrics) -> str:
     column, name = confound["column"], say.variable(confound["column"])
     text = _confounded(metrics, confound)
-    tested = column in (*metrics["test"]["covariates"], metrics["site"])
     if confound["adjusted_in_prediction"]:
         return (
             f"{text} The analyses adjust for it, which also removes part of any true effect. "
             "The prediction's adjustment is linear, so judge its accuracy by its permutation test."
         )
     what = "head size" if column == ICV else name
-    if tested:
+    if column in adjusted_in_tests(metrics):
         return f"{text} The tests adjust for it; the prediction does not, so may draw on {what}."
     return f"{text} Nothing adjusts for it, so every result may reflect {what}."
+
+
+def shape_group(metrics: Metrics, name: str) -> str:
+    """A class, or one end of a continuous target."""
+    return name if metrics["classes"] else f"{name} {metrics['target']}"
 
 
 def about_shape(structure: Structure, test: ShapeTest) -> Claim:
@@ -230,6 +239,9 @@ def about_shape(structure: Structure, test: ShapeTest) -> Claim:
         f"{verdict('shape', metrics)} {verdict('volume', metrics['volume'])} "
         f"Tested in {who}, {say.adjusted(test.adjusted_for)}."
     )
-    if say.significant(metrics["volume"]["p_value_holm"]) and ICV not in test.adjusted_for:
-        text += " The volume may reflect head size."
+    if say.significant(metrics["volume"]["p_value_holm"]):
+        means = metrics["volume"]["mean_mm3"].items()
+        sizes = [f"{say.number(mm3)} mm³ for {shape_group(metrics, name)}" for name, mm3 in means]
+        text += f" Its unadjusted mean volume is {say.series(sizes)}."
+        text += "" if ICV in test.adjusted_for else " The volume may reflect head size."
     return Claim(structure.name, " ".join([text, *metrics["notes"]]))

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from ravenry import __version__
 from ravenry.cohort.jobs import Settings
 from ravenry.cohort.wording import counted
+from ravenry.inference.design import PEOPLE_A_COLUMN
+from ravenry.learning.space import REGION_SIDE
 from ravenry.report import phrases as say
+from ravenry.report.claims import adjusted_in_tests
 from ravenry.report.references import Citations
 from ravenry.report.results import Metrics, Results
 
@@ -144,7 +147,8 @@ def _prediction(analyses: list[Metrics], cite: Citations) -> list[str]:
                 f"the {say.series(ranked, 'or')} coefficients of each tissue that ranked best by "
                 "the discrimination measure Q"
             )
-        return f"the features were {', or '.join(choices)}, after {cite('classification')}."
+        after = cite("classification", "classification_in_full")
+        return f"the features were {', or '.join(choices)}, after Davatzikos and others {after}."
 
     def removal(metrics: Metrics) -> str:
         steps = []
@@ -200,9 +204,10 @@ def _whole_brain_test(analyses: list[Metrics], cite: Citations) -> list[str]:
         return (
             "the whole-brain test was a leave-one-out kernel Fisher discriminant "
             f"{cite('kfda', 'deformation')} of the coarse coefficients{session}, taking the "
-            "larger standardised statistic of the whole brain and of its best 40 mm cube. It was "
-            f"refitted, that choice included, for each of {own['permutations']:,} permutations, "
-            f"{_adjustment([*own['covariates'], metrics['site']], cite)}."
+            f"larger standardised statistic of the whole brain and of its best {REGION_SIDE:g} mm "
+            "cube. It was refitted, that choice included, for each of "
+            f"{own['permutations']:,} permutations, "
+            f"{_adjustment(adjusted_in_tests(metrics), cite)}."
         )
 
     return _by_target({metrics["target"]: test(metrics) for metrics in analyses})
@@ -211,7 +216,10 @@ def _whole_brain_test(analyses: list[Metrics], cite: Citations) -> list[str]:
 def _adjustment(columns: list[str | None], cite: Citations) -> str:
     scheme = f" by Freedman and Lane's scheme {cite('freedman')}" if any(columns) else ""
     if any(columns[:-1]):  # the last is the site
-        scheme += " (continuous covariates as up to cubic polynomials, with eight people a term)"
+        scheme += (
+            f" (continuous covariates as up to cubic polynomials, with {PEOPLE_A_COLUMN} people "
+            "a term)"
+        )
     return say.adjusted(columns) + scheme
 
 

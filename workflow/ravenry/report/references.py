@@ -6,9 +6,11 @@ REFERENCES = {
     "neurodegenerative brain. Medical Image Analysis 12:26–41.",
     "cerebra": "Manera AL, Dadar M, Fonov V, Collins DL (2020). CerebrA, registration and manual "
     "label correction of Mindboggle-101 atlas for MNI-ICBM152 template. Scientific Data 7:237.",
-    "classification": "Davatzikos C, Shen D, Lao Z, Xue Z, Karacali B (2004). Morphological "
-    "classification of medical images using nonlinear support vector machines. IEEE International "
-    "Symposium on Biomedical Imaging, 587–590.",
+    "classification": "Davatzikos C, Shen D, Lao Z, Xue Z, Karacali B. Morphological "
+    "classification of medical images using nonlinear support vector machines.",
+    "classification_in_full": "Lao Z, Shen D, Xue Z, Karacali B, Resnick SM, Davatzikos C (2004). "
+    "Morphological classification of brains via high-dimensional shape transformations and machine "
+    "learning methods. NeuroImage 21:46–57.",
     "combat": "Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in microarray "
     "expression data using empirical Bayes methods. Biostatistics 8:118–127.",
     "conditional": "Berrett TB, Wang Y, Barber RF, Samworth RJ (2020). The conditional permutation "
@@ -16,7 +18,7 @@ REFERENCES = {
     "Society B 82:175–197.",
     "deformation": "Zhou L, Hartley R, Lieby P, Barnes N, Anstey K, Cherbuin N, Sachdev P (2007). "
     "A study of hippocampal shape difference between genders by efficient hypothesis test and "
-    "discriminative deformation. MICCAI 2007, 375–383.",
+    "discriminative deformation. MICCAI 2007, Part I.",
     "exact": "Gill PM (2007). Efficient calculation of p-values in linear-statistic permutation "
     "significance tests. Journal of Statistical Computation and Simulation 77:55–61.",
     "freedman": "Freedman D, Lane D (1983). A nonstochastic interpretation of reported "
@@ -25,8 +27,9 @@ REFERENCES = {
     "elastic registration. IEEE Transactions on Medical Imaging 21:1421–1439.",
     "holm": "Holm S (1979). A simple sequentially rejective multiple test procedure. Scandinavian "
     "Journal of Statistics 6:65–70.",
-    "icbm": "Fonov V, Evans AC, Botteron K, Almli CR, McKinstry RC, Collins DL (2011). Unbiased "
-    "average age-appropriate atlases for pediatric studies. NeuroImage 54:313–327.",
+    "icbm": "Fonov V, Evans AC, Botteron K, Almli CR, McKinstry RC, Collins DL, Brain Development "
+    "Cooperative Group (2011). Unbiased average age-appropriate atlases for pediatric studies. "
+    "NeuroImage 54:313–327.",
     "kfda": "Mika S, Rätsch G, Weston J, Schölkopf B, Müller KR (1999). Fisher discriminant "
     "analysis with kernels. Neural Networks for Signal Processing IX, 41–48.",
     "max_t": "Nichols TE, Holmes AP (2002). Nonparametric permutation tests for functional "

@@ -8,9 +8,9 @@ import numpy as np
 from ravenry.report import charts, surfaces, tables
 from ravenry.report import phrases as say
 from ravenry.report.brain_maps import Scale
-from ravenry.report.claims import Claim, about_shape
+from ravenry.report.claims import Claim, about_shape, shape_group
 from ravenry.report.figures import Gallery, Saved
-from ravenry.report.results import Metrics, ShapeTest, Structure
+from ravenry.report.results import ShapeTest, Structure
 from ravenry.report.surfaces import Deformed
 from ravenry.report.tables import Column, Table
 from ravenry.shape import results as names
@@ -84,7 +84,7 @@ def _comparison(test: ShapeTest, gallery: Gallery) -> Comparison:
         ),
         volumes=Table(
             [
-                tables.words("Group", (_group(metrics, name) for name in volumes)),
+                tables.words("Group", (shape_group(metrics, name) for name in volumes)),
                 Column("Mean volume", [*map(say.number, volumes.values())], unit="mm³, unadjusted"),
             ]
         ),
@@ -92,10 +92,6 @@ def _comparison(test: ShapeTest, gallery: Gallery) -> Comparison:
         viewer=_deformation(test, gallery if found else None) if metrics["deformation"] else None,
         left_out=tables.left_out(metrics["left_out"]),
     )
-
-
-def _group(metrics: Metrics, name: str) -> str:
-    return name if metrics["classes"] else f"{name} {metrics['target']}"
 
 
 def _deformation(test: ShapeTest, gallery: Gallery | None) -> Viewer:
@@ -106,7 +102,7 @@ def _deformation(test: ShapeTest, gallery: Gallery | None) -> Viewer:
     faces, mean, outward = arrays["faces"], arrays["mean"], arrays["signed_mm"]
 
     def deformed(who: str, start: str, end: str, *surface: np.ndarray) -> Deformed:
-        start, end = _group(metrics, start), _group(metrics, end)
+        start, end = shape_group(metrics, start), shape_group(metrics, end)
         limit = float(np.abs(surface[2]).max()) or 1.0
         scale = Scale(limit, "Outward movement (mm)", f"inwards in {end}", f"outwards in {end}")
         return Deformed(f"{who}: {start} towards {end}", scale, *surface)

@@ -41,6 +41,7 @@ def run(study: Study) -> None:
         lstrip_blocks=True,
     )
     pages.globals.update(
+        alpha=say.ALPHA,
         counted=counted,
         layout=study.layout,
         link=lambda path: link(study.layout.root, path),

@@ -121,7 +121,10 @@ def _headline_figures(metrics: Metrics) -> tuple[tuple[str, str], ...]:
     return (
         (say.p_phrase(metrics["p_value"]), f"Whole-brain test of {question}"),
         *(
-            (say.figure(metrics, name), f"{say.FIGURES[name][0]}, {say.interval(metrics, name)}")
+            (
+                say.figure(metrics, name),
+                f"{say.FIGURES[name][0]}\n95% interval {say.interval(metrics, name)}",
+            )
             for name in names
         ),
     )

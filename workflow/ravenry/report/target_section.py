@@ -14,7 +14,7 @@ from ravenry.imaging.volume import Volume
 from ravenry.report import charts, tables
 from ravenry.report import phrases as say
 from ravenry.report.brain_maps import THRESHOLD, BrainMap, Scale, still
-from ravenry.report.claims import direction
+from ravenry.report.claims import adjusted_in_tests, direction
 from ravenry.report.figures import Gallery, Saved
 from ravenry.report.results import MapResult, Metrics
 from ravenry.report.tables import Column, Table
@@ -122,7 +122,7 @@ def _figures(metrics: Metrics) -> Table:
 
 def _confounds(metrics: Metrics) -> Table:
     rows = metrics["confounds"]
-    in_tests = (*metrics["test"]["covariates"], metrics["site"])
+    in_tests = adjusted_in_tests(metrics)
     return Table(
         [
             tables.words("Variable", (say.variable(row["column"]) for row in rows)),
@@ -225,7 +225,7 @@ def _difference(result: MapResult, template: Template, gallery: Gallery) -> View
     decimals = say.decimals_for(peaks["value"].abs().max())
     columns = [
         tables.numbers("Change", peaks["value"], "density", decimals=decimals),
-        tables.numbers("Strength", peaks["strength"], "1 is the top peak's", decimals=2),
+        tables.numbers("Strength", peaks["strength"], "all tissues; the top peak is 1", decimals=2),
         *([tables.words("Class", peaks["contrast"])] if several else []),
     ]
     data = _viewer_data(maps, peaks) | {"threshold": 100 * THRESHOLD}

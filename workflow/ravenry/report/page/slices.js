@@ -154,6 +154,7 @@ async function startSliceViewer(element) {
     row.classList.add("chosen");
     draw();
   });
+  element.querySelector("tr[data-point]")?.classList.add("chosen");
   choice.selectedIndex = opening.first;
   if (correction) correction.selectedIndex = opening.correction;
   else threshold.value = opening.threshold;
