@@ -100,8 +100,9 @@ def test_a_dry_run_with_other_settings_loses_nothing(lab):
 
 def test_an_upgrade_runs_the_stages_whose_code_changed(lab):
     tree = lab.folder / "upgrade"
+    caches = shutil.ignore_patterns("__pycache__")  # other tests may be writing to them
     for folder in ("workflow", "scripts"):
-        shutil.copytree(WORKFLOW / folder, tree / folder, ignore=shutil.ignore_patterns("*.nb?"))
+        shutil.copytree(WORKFLOW / folder, tree / folder, ignore=caches)
     shutil.copy(WORKFLOW / "config.yaml", tree)
 
     def after_editing(pattern):

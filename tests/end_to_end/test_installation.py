@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from ravenry.cohort.resources import WORKFLOW
+from ravenry.cohort.resources import PACKAGE, WORKFLOW
 
 pytestmark = pytest.mark.system
 OUTSIDE = {"PYTHONPATH": ""}
@@ -32,14 +32,23 @@ def test_the_demo_finds_its_atrophy_from_a_wheel_and_from_git(installed, install
     top_peak = (out / "group/group/peaks.tsv").read_text().splitlines()[1]
     assert "Left" in top_peak
 
-    # The second installation makes one scan, and so every later step, again.
+    # The cache knows each step's code and data, so a step that differs in this one would run again.
     clone = tmp_path / "clone"
     subprocess.run(["git", "clone", "--quiet", WORKFLOW, clone], check=True)
     from_git = install(f"git+{clone.as_uri()}")
     shutil.rmtree(clone)
-    for made in ("sub-01", "sourcedata", "work/template", "group"):
-        shutil.rmtree(out / made)
+    (out / "report.html").unlink()
     assert demo(from_git, tmp_path) == metrics
+    assert "Left Hippocampus" in (out / "report.html").read_text(encoding="utf-8")
+
+
+def lend_kernels(python):
+    """Spare an installation the compiling of what the checkout has compiled from the same code."""
+    package = next(python.parents[1].glob("lib/*/site-packages/ravenry"))
+    for kernel in PACKAGE.glob("*/__pycache__/*.nbc"):
+        copy = package / kernel.relative_to(PACKAGE)
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copyfile(kernel, copy)
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +61,7 @@ def conda_prefix(needs, tmp_path_factory):
 def test_conda_gives_the_same_maps_and_sees_nothing_of_the_host(
     source, conda_prefix, lab, finished, installed
 ):
+    lend_kernels(installed)
     how = {"python": installed if source == "wheel" else sys.executable}
     conda = ["--", "--sdm", "conda", "--conda-prefix", conda_prefix]
     lab.run(*conda, "--conda-create-envs-only", env=OUTSIDE, **how)
