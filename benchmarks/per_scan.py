@@ -49,7 +49,7 @@ ABLATIONS = {
     "With the driving-voxel hierarchy (default)": {},
 }
 MANUAL_HIPPOCAMPI = {48: 47, 99: 48}  # by the atlas's label
-IXI_CSF_LABELS = (4, 11, 15, 46, 49, 50, 51, 52)
+IXI_CSF_LABELS = (1, 4, 11, 15, 46, 49, 50, 51, 52)
 
 
 def shown(value: float | None, digits: int = 3) -> str:

@@ -4,15 +4,18 @@ import numpy as np
 from scipy import ndimage
 
 from ravenry.anatomy.tissues import Intensities
-from ravenry.imaging.filters import dilate, erode
+from ravenry.imaging.filters import dilate, erode, smooth
 from ravenry.imaging.volume import Volume
 
-REACH_MM = 4.0  # how far beyond the warped template's brain a scan's own may go
+REACH_MM = 3.0  # how far beyond the warped template's brain a scan's own may go
 CERTAIN_MM = 6.0  # this deep in the warped template's brain, there is no skull
 BRIDGE_MM = 2.0  # dura and marrow are thinner than twice this, and gyri thicker
 FAT = 1.3  # times white matter
+BONE = 0.5  # times CSF
 SULCUS_MM = 10.0
 CSF_RIM_MM = 2.0
+# Cortex is where the template has this much tissue, or there is this much white matter nearby.
+LEAST_PRIOR, LEAST_WHITE, NEARBY_MM = 0.2, 0.05, 2.0
 
 
 def brain_tissue(corrected: Volume, depth: np.ndarray, intensities: Intensities) -> np.ndarray:
@@ -28,10 +31,35 @@ def brain_tissue(corrected: Volume, depth: np.ndarray, intensities: Intensities)
     pieces, _ = ndimage.label(erode(solid, bridge, spacing) | certain)
     body = pieces == np.bincount(pieces[certain]).argmax()
     body = dilate(body, 1.5 * bridge, spacing) & solid | certain
-    # The darker voxels at the surface are part cortex; the brighter ones there are not brain.
-    return body | dilate(body, 1.5 * float(spacing.min()), spacing) & ~solid & (
-        corrected.data < FAT
-    )
+    # The darker voxels at the surface are part cortex, unless they are bone; brighter ones are not.
+    partly = ~solid & (corrected.data > BONE * intensities.csf) & (corrected.data < FAT)
+    return body | dilate(body, 1.5 * float(spacing.min()), spacing) & partly
+
+
+def without_skull(corrected: np.ndarray, intensities: Intensities) -> np.ndarray:
+    """Intensities as they would be if CSF, and not the darker bone, lay around the brain.
+
+    What is not cortex in a voxel beside the skull is taken to be half CSF and half bone.
+    """
+    darkest = np.minimum(corrected, intensities.csf)
+    for axis in range(3):
+        lines = np.moveaxis(darkest, axis, 0)
+        pairs = np.minimum(lines[1:], lines[:-1])
+        lines[1:] = pairs
+        np.minimum(lines[:-1], pairs, out=lines[:-1])
+    missing = (intensities.csf - darkest) / 2
+    share = np.maximum(intensities.gm - corrected, 0) / (intensities.gm - intensities.csf + missing)
+    return corrected + share * missing
+
+
+def brain_share(wm: Volume, prior: np.ndarray) -> np.ndarray:
+    """How much of what looks like tissue is brain, and not dura or a venous sinus, from 0 to 1.
+
+    `prior` is the warped template's grey and white matter.
+    """
+    expected = np.minimum(prior / LEAST_PRIOR, 1)
+    white = smooth(wm.holding(wm.data * expected), NEARBY_MM).data
+    return np.minimum(expected + white / LEAST_WHITE, 1)
 
 
 def intracranial(tissue: Volume, depth: np.ndarray) -> np.ndarray:

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ravenry.anatomy.bias import BiasModel, shading_at
-from ravenry.anatomy.brain_mask import CERTAIN_MM, REACH_MM, brain_tissue, intracranial
+from ravenry.anatomy.brain_mask import (
+    CERTAIN_MM,
+    REACH_MM,
+    brain_share,
+    brain_tissue,
+    intracranial,
+    without_skull,
+)
 from ravenry.anatomy.tissues import MAD_TO_SD, classify, estimate
 from ravenry.cohort.errors import UnusableScan
 from ravenry.imaging.filters import coarsen, denoise, dilate, erode
@@ -72,7 +79,10 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
         tissue &= inside
     else:
         tissue = inside = near
-    gm, wm = classify(clean[tissue], priors_in(tissue), intensities)[:2]
+    fractions = classify(without_skull(clean, intensities)[tissue], priors_in(tissue), intensities)
+    placed = Grid(scan.grid.shape, pose @ scan.affine)
+    gm, wm = (as_volume(fraction, placed, tissue) for fraction in fractions[:2])
+    share = brain_share(wm, priors[..., 0] + priors[..., 1])
     shading = shading_at(log_shading, model.points)
     # By the affine, since the warp squeezes the template into whatever the image shows.
     brain = move(affine, centres(template.grid.at(4.0), coarsen(template.mask, 4.0).data > 0.5))
@@ -82,12 +92,11 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
         "shading": float(np.divide(*np.percentile(shading, [99, 1]))),
         "out_of_view": 1 - _share_in_view(brain, head),
     }
-    placed = Grid(scan.grid.shape, pose @ scan.affine)
     return Segmentation(
         mask=Volume(inside, placed.affine),
         corrected=Volume(scan.data * correction.data * inside, placed.affine),
-        gm=as_volume(gm, placed, tissue),
-        wm=as_volume(wm, placed, tissue),
+        gm=gm.holding(gm.data * share),
+        wm=wm.holding(wm.data * share),
         affine=pose @ affine,
         stripped=_is_stripped(small, warp, template),
         figures=figures,

@@ -21,6 +21,8 @@ MAD_TO_SD = 1.4826
 # Inside the brain any tissue may lie anywhere, so that the scan decides and not the template.
 PRIOR_FLOOR = 0.03
 VENTRICLE_DEPTH_MM = 12.0
+# Most voxels of a narrow ventricle hold some of its wall.
+PURE_CSF_PERCENTILE = 5
 # Deep in the white matter, a grey voxel is far more often a lesion than cortex.
 LESION_ODDS = 2.0
 STRAY = 1e-4  # the density of intensities that no class explains
@@ -126,7 +128,7 @@ def estimate(
 
     level = float(np.median(corrected[grey]))
     for _ in range(ROUNDS):
-        csf = float(np.percentile(corrected[ventricles], 20))
+        csf = float(np.percentile(corrected[ventricles], PURE_CSF_PERCENTILE))
         if not csf + 0.03 < level < 0.97:
             raise UnusableScan(
                 "its contrast is not that of a T1 scan: grey matter is not between CSF and "

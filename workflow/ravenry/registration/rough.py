@@ -13,6 +13,8 @@ from ravenry.registration.pyramid import in_millimetres, in_nodes, level_grid
 from ravenry.registration.transform import Warp
 
 NODES_MM = 4.0
+# The dark CSF and skull around a brain are compared too: they are what holds its edge in place.
+MARGIN_MM = 2.0
 LEVELS = (
     (4.0, Pace(25, 0.4, 1.0, 0.6, damping=0.1)),
     (2.0, Pace(16, 0.25, 0.8, 0.5, damping=0.1)),
@@ -23,10 +25,11 @@ def rough_warp(scan: Volume, template: Template, affine: np.ndarray) -> Warp:
     """The warp from the template to a head or brain whose bright tissue is about 1."""
     nodes = level_grid(template, NODES_MM)
     field = in_nodes(None, nodes)
+    compared = template.mask.holding(template.depth.data > -MARGIN_MM)
     for spacing, pace in LEVELS:
         grid = nodes.at(spacing)
         moving = resample(coarsen(scan, spacing), grid, affine).data
-        window = rebin(template.mask, grid).data
+        window = rebin(compared, grid).data
         forces = Forces(
             fixed=rebin(template.t1, grid).data[None],
             moving=[interleave([moving])],
