@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from ravenry.inference.design import Design, standardised
+from ravenry.inference.design import Design, curved, standardised
 from ravenry.inference.permutations import SIGNIFICANT, conditional_permutation
 
 # Only strong enough to keep the fit finite where a covariate separates the groups.
@@ -16,12 +16,13 @@ LOGISTIC_COST = 100.0
 def relabellings(people: Design, count: int, rng: np.random.Generator) -> Iterator[Design]:
     """Designs, of one row a person, whose targets are exchanged within sites.
 
-    The exchanges keep the target's relation to the covariates.
+    The exchanges keep the target's relation to the covariates, also a curved one.
     """
     statistics = (
         np.eye(len(people.classes))[people.y] if people.classes else people.y.reshape(-1, 1)
     )
-    tendencies = _tendencies(people) if people.covariates.size else np.zeros_like(statistics)
+    adjusted = people.covariates.size
+    tendencies = _tendencies(curved(people)) if adjusted else np.zeros_like(statistics)
     for _ in range(count):
         order = conditional_permutation(statistics, tendencies, people.sites, rng)
         yield replace(people, y=people.y[order])
