@@ -200,6 +200,17 @@ def test_new_scans_are_classified_and_doubts_are_named(everyone, group):
     assert found["predicted"].isna().sum() == 2
 
 
+def test_a_covariate_in_another_unit_is_flagged(everyone):
+    settings = copy.deepcopy(everyone.settings) | {"covariates": ["age"], "site": None}
+    settings["learning"]["permutations"] = settings["tests"]["voxelwise_permutations"] = 0
+    files = analysed(everyone, replace(GROUP, folder="aged"), settings=settings)
+    variables = everyone.variables.copy()
+    variables.loc[["sub-30", "sub-31"], "age"] = 600, 85
+    found = predict(everyone, files.model, slice(30, 32), variables=variables)
+    assert list(found["status"]) == ["flagged", "ok"]
+    assert "age is 600, far outside" in found["reason"]["sub-30"]
+
+
 def test_the_model_file_keeps_format_1(group):
     """Users keep these files. A change here needs a new format, and a reader for this one."""
     parts = {

@@ -15,6 +15,8 @@ from ravenry.learning.model import Model, refit_advice
 from ravenry.learning.preparation import preparation
 from ravenry.learning.tables import score_columns
 
+FAR_OUTSIDE = 0.5  # a covariate's distance from its training range, in widths of that range
+
 
 def run(study: Study) -> None:
     """Write a row for every scan: its prediction, or why it has none, and any doubt."""
@@ -39,6 +41,7 @@ def run(study: Study) -> None:
             _remark(table, scan, "excluded", problems)
             continue
         site, doubts = _site(model, variables.loc[scan])
+        doubts += _extrapolations(model, variables.loc[scan])
         if (own := preparation(study.layout.scan(scan))) not in about["preparations"]:
             doubts.append(f"made from {own}, unlike any training scan")
         flat = np.load(study.layout.scan(scan).features).reshape(1, -1)
@@ -82,6 +85,15 @@ def _covariates(model: Model, row: pd.Series) -> tuple[np.ndarray, list[str]]:
             values[name] = value if levels is None else levels[_index(value, levels)]
     coding = {} if problems else model.about["coding"]
     return encode(pd.DataFrame(values, index=[0]), coding), problems
+
+
+def _extrapolations(model: Model, row: pd.Series) -> list[str]:
+    """Covariates so far out, as in another unit, that their adjustment would decide the score."""
+    return [
+        f"{name} is {row[name]:g}, far outside the training scans' {low:g} to {high:g}"
+        for name, (low, high) in model.about["covariate_ranges"].items()
+        if max(low - row[name], row[name] - high) > FAR_OUTSIDE * (high - low)
+    ]
 
 
 def _site(model: Model, row: pd.Series) -> tuple[int, list[str]]:

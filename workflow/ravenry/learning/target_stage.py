@@ -51,6 +51,7 @@ def _analyse(study: Study, target: Target) -> None:
     preparations = [preparation(study.layout.scan(scan)) for scan in design.scans]
     about = cohort | provenance(settings, template.digest)
     about |= {"coding": design.coding, "preparations": sorted(set(preparations))}
+    about["covariate_ranges"] = _covariate_ranges(study, design)
     result: Result = {"format_version": METRICS_FORMAT, **cohort}
     result |= _learn(study, design, tested, maps, about)
     result["voxelwise"] = None
@@ -133,6 +134,12 @@ def _cohort(design: Design, target: Target, settings: Settings) -> Result:
         "site": settings["site"],
         "sites": list(design.site_names),
     }
+
+
+def _covariate_ranges(study: Study, design: Design) -> Result:
+    numbers = [name for name, levels in design.coding.items() if levels is None]
+    values = study.variables.loc[list(design.scans), numbers]
+    return {name: [float(own.min()), float(own.max())] for name, own in values.items()}
 
 
 def _validation(procedure: Procedure) -> Result:
