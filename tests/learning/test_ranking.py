@@ -67,5 +67,8 @@ def test_a_store_on_disk_equals_one_in_memory(tmp_path, monkeypatch):
         assert store.source.stat().st_size == X.nbytes
         np.testing.assert_allclose(store.take(np.arange(2100)), centred, atol=1e-6)
         np.testing.assert_allclose(store.gram(), centred @ centred.T, atol=1e-2)
+        some, rows = store.only(np.array([1, 4, 5])), centred[[1, 4, 5]]
+        np.testing.assert_allclose(some.take(np.arange(2100)), rows, atol=1e-6)
+        np.testing.assert_allclose(some.gram(), rows @ rows.T, atol=1e-2)
         assert list(store.coarse[4:6]) == [4, 700]
     assert not (tmp_path / "scratch").exists()

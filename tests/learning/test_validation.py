@@ -180,6 +180,35 @@ def test_relabelling_respects_sites_and_covariates(regression):
     assert correlations[1:].mean() == pytest.approx(correlations[0], abs=0.04)
 
 
+def test_groups_of_one_mean_age_but_unequal_spread_do_not_beat_chance_by_ageing():
+    rng, y, p = np.random.default_rng(0), np.arange(60) % 2, []
+    for _ in range(12):
+        age = rng.normal(size=60) * (1 + 3 * y)
+        X = rng.normal(size=(60, 1, 20)) + np.abs(age)[:, None, None]
+        design = Design.from_arrays(y, covariates=age)
+        procedure = Procedure(
+            FeatureStore.of(X), Search((0,), (1.0,), (1.0,)), Scheme("folds", 3, 1, 0)
+        )
+        first = procedure.out_of_fold(procedure.repeats(design, rng))[0]
+        p.append(procedure.permutation_test(design, design.first_rows, first, 19, rng).p_value)
+    assert np.sum(np.array(p) <= 0.05) <= 2
+
+
+def test_rescans_take_no_part_in_the_permutation_test():
+    rng, people = np.random.default_rng(0), np.repeat(np.arange(20), np.arange(20) % 3 + 1)
+    X = rng.normal(size=(len(people), 1, 60))
+    design = Design.from_arrays(people % 2, people=people, sites=people < 10)
+    first, other = design.first_rows, rng.normal(size=X.shape)
+    other[first] = X[first]
+    ours, theirs = (
+        Procedure(FeatureStore.of(each), SEARCH, SCHEME).permutation_test(
+            design, first, None, 5, np.random.default_rng(0)
+        )
+        for each in (X, other)
+    )
+    assert [ours.statistic, *ours.null] == [theirs.statistic, *theirs.null]
+
+
 def test_a_covariate_that_separates_the_groups_leaves_nothing_to_test():
     y = np.arange(40) % 2
     assert too_few_relabellings(Design.from_arrays(y, covariates=10 * y + np.linspace(0, 3, 40)))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ravenry.cohort.jobs import Record, Study, Target
 from ravenry.inference.design import Design, orthonormal, standardised
-from ravenry.inference.permutations import SIGNIFICANT, PermutationResult, permutations_within
+from ravenry.inference.permutations import SIGNIFICANT, PermutationResult, orders_to_test
 
 PERMUTATIONS = 1999
 
@@ -26,8 +26,7 @@ def association(design: Design, values: pd.Series, seed: int = 0) -> Permutation
     alone = replace(design.take(rows), covariates=known[:, :0], sites=np.zeros(len(rows), int))
     if not columns.size or not alone.contrast.size:
         return None
-    shuffled = permutations_within(alone.sites, PERMUTATIONS, np.random.default_rng(seed))
-    targets = alone.contrast[np.vstack([np.arange(len(rows)), shuffled])]
+    targets = alone.contrast[orders_to_test(alone.sites, PERMUTATIONS, seed)]
     explained = ((columns.T @ targets) ** 2).sum(axis=1).mean(axis=1)
     return PermutationResult(float(explained[0]), explained[1:])
 

@@ -39,6 +39,12 @@ def permutations_within(blocks: np.ndarray, count: int, rng: np.random.Generator
     return orders
 
 
+def orders_to_test(blocks: np.ndarray, permutations: int, seed: int) -> np.ndarray:
+    """(1 + permutations, rows) indices: the observed order, then permutations within blocks."""
+    shuffled = permutations_within(blocks, permutations, np.random.default_rng(seed))
+    return np.vstack([np.arange(len(blocks)), shuffled])
+
+
 def conditional_permutation(
     statistics: np.ndarray, tendencies: np.ndarray, blocks: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:

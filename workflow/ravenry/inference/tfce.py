@@ -5,12 +5,13 @@ Smith and Nichols, "Threshold-free cluster enhancement" (2009), with their E = 0
 
 import numpy as np
 
-from ravenry.imaging.compiled import kernel, loop
+from ravenry.imaging.compiled import loop
 
 HEIGHT_STEP = 0.05
 # Two thirds of a null map lie below this height, and h² gives them almost no weight.
 LOWEST_HEIGHT = 1.0
 LEVELS = 4096
+_CUBES = (LOWEST_HEIGHT + np.arange(LEVELS) * HEIGHT_STEP) ** 3 / 3
 
 
 def neighbours_of(mask: np.ndarray) -> np.ndarray:
@@ -31,7 +32,6 @@ def _root(roots: np.ndarray, voxel: int) -> int:
     return voxel
 
 
-@kernel
 def enhance(statistic: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     """∫ extent(h)^0.5 h² dh from 1 to each voxel's |statistic|; clusters are of one sign.
 
@@ -39,23 +39,30 @@ def enhance(statistic: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     the next voxel to join, so a voxel's integral is its own part plus that successor's.
     """
     count = len(statistic)
-    levels, starts = np.empty(count, np.uint16), np.zeros(LEVELS + 1, np.int64)
-    for voxel in range(count):
-        height = max(abs(statistic[voxel]) - LOWEST_HEIGHT, 0.0)
-        levels[voxel] = min(height * (1 / HEIGHT_STEP), LEVELS - 1)
-    high = np.flatnonzero(levels)
-    for voxel in high:
-        starts[LEVELS - levels[voxel]] += 1
-    starts = np.cumsum(starts)
-    order: np.ndarray = np.empty(len(high), np.uint32)
-    for voxel in high:
-        order[starts[LEVELS - 1 - levels[voxel]]] = voxel
-        starts[LEVELS - 1 - levels[voxel]] += 1
+    heights = (np.abs(statistic) - LOWEST_HEIGHT) * (1 / HEIGHT_STEP)
+    levels = heights.clip(0, LEVELS - 1).astype(np.uint16)
+    high = np.flatnonzero(levels > 0)
+    order = high[np.argsort(LEVELS - levels[high], kind="stable")].astype(np.uint32)
+    links = np.tile(np.arange(count, dtype=np.uint32), (3, 1))
+    joined, sizes = np.zeros(count, np.int8), np.ones(count, np.uint32)
+    integral = np.zeros(count)
+    _integrate(statistic, neighbours, levels, order, links, joined, sizes, integral)
+    return integral
 
-    joined = np.zeros(count, np.int8)
-    roots = np.arange(count).astype(np.uint32)
-    latest, successors = roots.copy(), roots.copy()
-    sizes, extents = np.ones(count, np.uint32), np.empty(count, np.float32)
+
+@loop
+def _integrate(
+    statistic: np.ndarray,
+    neighbours: np.ndarray,
+    levels: np.ndarray,
+    order: np.ndarray,
+    links: np.ndarray,
+    joined: np.ndarray,
+    sizes: np.ndarray,
+    integral: np.ndarray,
+) -> None:
+    """`integral` first takes each voxel's extent, that of its cluster when it joins."""
+    roots, latest, successors = links[0], links[1], links[2]
     for voxel in order:
         sign = 1 if statistic[voxel] > 0 else -1
         own = voxel
@@ -70,13 +77,11 @@ def enhance(statistic: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
                 roots[other] = own
                 sizes[own] += sizes[other]
                 latest[own] = voxel
-        joined[voxel], extents[voxel] = sign, sizes[own]
+        joined[voxel], integral[voxel] = sign, sizes[own]
 
-    cubes = (LOWEST_HEIGHT + np.arange(LEVELS) * HEIGHT_STEP) ** 3 / 3
-    integral = np.zeros(count)
     for voxel in order[::-1]:
         successor = successors[voxel]
-        below = cubes[levels[successor] if successor != voxel else 0]
-        part = np.sqrt(extents[voxel]) * (cubes[levels[voxel]] - below)
-        integral[voxel] = integral[successor] + part
-    return integral
+        last = successor == voxel
+        below = _CUBES[0 if last else levels[successor]]
+        part = np.sqrt(integral[voxel]) * (_CUBES[levels[voxel]] - below)
+        integral[voxel] = part if last else part + integral[successor]

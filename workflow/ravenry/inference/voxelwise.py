@@ -11,7 +11,7 @@ import numpy as np
 
 from ravenry.imaging.compiled import each, kernel
 from ravenry.inference.design import Design
-from ravenry.inference.permutations import p_values, permutations_within
+from ravenry.inference.permutations import orders_to_test, p_values
 from ravenry.inference.tfce import enhance, neighbours_of
 
 STATISTICS_AT_ONCE = 2**26
@@ -45,8 +45,7 @@ def permute_maps(
     """
     neighbours = neighbours_of(mask)
     voxels = len(neighbours)
-    shuffled = permutations_within(design.sites, permutations, np.random.default_rng(seed))
-    orders = np.vstack([np.arange(len(design)), shuffled])
+    orders = orders_to_test(design.sites, permutations, seed)
     step = max(STATISTICS_AT_ONCE // max(voxels, 1), 1)
     maxima = []
     for start in range(0, len(orders), step):

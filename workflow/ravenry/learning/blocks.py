@@ -1,14 +1,18 @@
 """The compiled loops over a block of features, (scans, features), while it is in the cache.
 
-They share a file because numba's cache notices edits only to a kernel's own file.
+They share a file because numba's cache notices edits only to a kernel's own file. Arrays are
+made outside the loops, since each numpy call inside one adds about a second to a first run.
 """
+
+import math
 
 import numpy as np
 
-from ravenry.imaging.compiled import kernel, loop
+from ravenry.imaging.compiled import loop
 
 ROWS_AT_ONCE = 4  # sums over scans take four rows a step, which spares loads and stores
 BLOCK_WIDTH = 384
+RUN = 32  # features that are held against the bar together; a list has room for one run too many
 MIN_SPREAD = 1e-3  # a coefficient of tissue density that varies less than this is constant
 ETA = 3.0
 ZERO, ONE = np.float32(0), np.float32(1)
@@ -105,25 +109,36 @@ def remove_confounds(
                 row[k] *= gain[k]
 
 
-@kernel
+@loop
+def _add_moments(
+    block: np.ndarray, rows: np.ndarray, mean: np.ndarray, variance: np.ndarray
+) -> None:
+    share = np.float32(1 / len(rows))
+    for i in rows:
+        for k in range(len(mean)):
+            mean[k] += share * block[i, k]
+    for i in rows:
+        for k in range(len(mean)):
+            variance[k] += share * (block[i, k] - mean[k]) ** 2
+
+
+@loop
+def _rescale(block: np.ndarray, mean: np.ndarray, gain: np.ndarray) -> None:
+    for i in range(len(block)):
+        for k in range(len(mean)):
+            block[i, k] = (block[i, k] - mean[k]) * gain[k]
+
+
 def standardise(block: np.ndarray, rows: np.ndarray, pareto: bool) -> tuple[np.ndarray, ...]:
     """Centre each column and divide it by its SD over `rows`, or with `pareto` by the SD's root.
 
     Works in place, and returns each column's mean, gain and new variance.
     """
-    width, share = block.shape[1], np.float32(1 / len(rows))
-    mean, variance = np.zeros(width, np.float32), np.zeros(width, np.float32)
-    for i in rows:
-        for k in range(width):
-            mean[k] += share * block[i, k]
-    for i in rows:
-        for k in range(width):
-            variance[k] += share * (block[i, k] - mean[k]) ** 2
+    mean, variance = np.zeros((2, block.shape[1]), np.float32)
+    _add_moments(block, rows, mean, variance)
     spread = np.sqrt(np.sqrt(variance)) if pareto else np.sqrt(variance)
-    gain = np.where(variance > np.float32(MIN_SPREAD**2), ONE / spread, ZERO)
-    for i in range(len(block)):
-        for k in range(width):
-            block[i, k] = (block[i, k] - mean[k]) * gain[k]
+    gain = ONE / np.where(variance > MIN_SPREAD**2, spread, np.inf)
+    _rescale(block, mean, gain)
     return mean, gain, variance * gain * gain
 
 
@@ -192,7 +207,6 @@ def _merits(
         merit[k] = abs(a - b) / (eta * (np.sqrt(variance_a) + np.sqrt(variance_b)))
 
 
-@kernel
 def merits(
     block: np.ndarray, quads: np.ndarray, y: np.ndarray, sizes: np.ndarray, regression: bool
 ) -> np.ndarray:
@@ -207,7 +221,8 @@ def merits(
 @loop
 def _drop_worse_half(values: np.ndarray, features: np.ndarray, state: np.ndarray) -> None:
     """Raise the bar until a full list keeps just over half of its entries, in their order."""
-    wanted = len(values) // 2
+    wanted = (len(values) - RUN) // 2
+    values = values[: int(state[0])]
     low, high = state[1], ZERO
     for k in range(len(values)):
         high = max(high, values[k])
@@ -241,56 +256,81 @@ def _keep_best(
 ) -> None:
     """Append the features above the bar. `state` holds the list's length and the bar."""
     length, bar = int(state[0]), state[1]
-    for start in range(0, len(merit), 32):
-        some, above = merit[start : start + 32], np.int32(0)
+    for start in range(0, len(merit), RUN):
+        some, above = merit[start : start + RUN], np.int32(0)
+        if len(some) == RUN:
+            for k in range(RUN):
+                above |= np.int32(some[k] > bar)
+            if not above:
+                continue
+        # Each is written and only the good ones stay, since no branch on them can be foreseen.
+        end = np.uint64(length)
         for k in range(len(some)):
-            above |= np.int32(some[k] > bar)
-        if not above:
-            continue
-        for k in range(len(some)):
-            if some[k] > bar:
-                values[length], features[length] = some[k], first + start + k
-                length += 1
-                if length == len(values):
-                    _drop_worse_half(values, features, state)
-                    length, bar = int(state[0]), state[1]
+            values[end], features[end] = some[k], first + start + k
+            end += np.uint64(some[k] > bar)
+        length = int(np.int64(end))
+        if length >= len(values) - RUN:
+            state[0] = length
+            _drop_worse_half(values, features, state)
+            length, bar = int(state[0]), state[1]
     state[0] = length
 
 
-@kernel
+def _rows(*shape: int) -> np.ndarray:
+    """Rows of zeros that start at cache lines; numpy's own would split every other vector."""
+    size = math.prod(shape) * BLOCK_WIDTH
+    spare = np.zeros(size + 16, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(*shape, BLOCK_WIDTH)
+
+
 def screen(
     by_feature: np.ndarray,
     first: int,
     cells: tuple,
     regression: bool,
-    confounds: tuple,
+    confounds: tuple | None,
     best: tuple,
 ) -> None:
     """Rank (features, scans) for many training sets; see `ranking.best_features`."""
-    quads, y, sizes = cells
-    regressors, solver, sites, train, priors = confounds
-    values, features, states = best
-    scans, folds = by_feature.shape[1], sizes.shape[1] - 1
+    scans, sets = by_feature.shape[1], best[0].shape[1]
+
     # The extra row of zeros fills up the last four scans of a cell.
-    block = np.zeros((scans + 1, BLOCK_WIDTH), np.float32)
-    adjusted = np.zeros_like(block)
-    sums = np.empty((folds + 1, 4, BLOCK_WIDTH), np.float32)
-    effects = np.empty((solver.shape[1], BLOCK_WIDTH), np.float32)
-    gains = np.empty((priors.shape[1] + 1, BLOCK_WIDTH), np.float32)
-    merit = np.empty(BLOCK_WIDTH, np.float32)
+    block = adjusted = _rows(scans + 1)
+    if confounds:
+        _, solver, _, _, priors = confounds
+        confounds = (*confounds, _rows(solver.shape[1]), _rows(priors.shape[1] + 1))
+        adjusted = _rows(scans + 1)
+    work = np.arange(BLOCK_WIDTH), block, adjusted, _rows(sets, 4), _rows()
+    _screen(by_feature, first, cells, regression, confounds, best, work)
+
+
+@loop
+def _screen(
+    by_feature: np.ndarray,
+    first: int,
+    cells: tuple,
+    regression: bool,
+    confounds: tuple | None,
+    best: tuple,
+    work: tuple,
+) -> None:
+    quads, y, sizes = cells
+    values, features, states = best
+    columns, block, adjusted, sums, merit = work
     for start in range(0, len(by_feature), BLOCK_WIDTH):
-        columns = np.arange(start, min(start + BLOCK_WIDTH, len(by_feature)))
-        gather(by_feature, columns, block)
+        width = min(BLOCK_WIDTH, len(by_feature) - start)
+        gather(by_feature[start:], columns[:width], block)
+        used = merit[:width]
         for t in range(len(quads)):
-            if len(effects):
+            if confounds is not None:
+                regressors, solver, sites, train, priors, effects, gains = confounds
                 remove_confounds(
                     block, regressors[t], solver[t], sites[t], train[t], priors[t],
                     effects, gains, adjusted,
                 )  # fmt: skip
-            _sum_cells(adjusted if len(effects) else block, quads[t], y[t], regression, sums)
-            for fold in range(folds + 1):
+            _sum_cells(adjusted, quads[t], y[t], regression, sums)
+            for fold in range(len(sums)):
                 if sizes[t, fold, 0] > 0:
-                    used = merit[: len(columns)]
                     _merits(sums, fold, sizes[t, fold], regression, used)
                     _keep_best(
                         used, first + start, values[t, fold], features[t, fold], states[t, fold]

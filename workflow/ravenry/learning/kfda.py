@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from ravenry.inference.design import Design, standardised
-from ravenry.inference.permutations import PermutationResult, permutations_within
+from ravenry.inference.permutations import PermutationResult, orders_to_test
 from ravenry.learning.kernels import median_distance, rbf, squared_distances
 
 
@@ -80,8 +80,7 @@ def relabelled(design: Design, permutations: int, seed: int) -> np.ndarray:
     """(rows, 1 + permutations, contrasts) orthonormal residuals of the target, the true first."""
     if len(design.first_rows) < len(design):
         raise ValueError("The test takes one row a person.")
-    shuffled = permutations_within(design.sites, permutations, np.random.default_rng(seed))
-    residuals = design.residuals(design.contrast[np.vstack([np.arange(len(design)), shuffled])])
+    residuals = design.residuals(design.contrast[orders_to_test(design.sites, permutations, seed)])
     directions, lengths, _ = np.linalg.svd(residuals, full_matrices=False)
     return np.ascontiguousarray((directions * (lengths[:, None] > 1e-6)).transpose(1, 0, 2))
 

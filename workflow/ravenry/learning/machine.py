@@ -134,7 +134,11 @@ def coarse_features(store: FeatureStore, rows: np.ndarray, design: Design) -> np
 
 def _kernel(distances: np.ndarray, width: float) -> np.ndarray:
     # Times width², a cost is as strict at every width. The constant changes no machine.
-    return np.expm1(distances * np.float32(-0.5 / width**2)) * np.float32(width**2)
+    # exp(x) - 1 is 2t / (1 - t) with t = tanh(x / 2), which numpy vectorises, unlike expm1.
+    t = np.tanh(distances * np.float32(-0.25 / width**2))
+    t /= 1 - t
+    t *= np.float32(2 * width**2)
+    return t
 
 
 def _fit(

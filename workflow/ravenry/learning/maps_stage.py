@@ -13,6 +13,7 @@ import pandas as pd
 from ravenry.cohort.files import write_table
 from ravenry.cohort.jobs import Settings
 from ravenry.cohort.layout import TISSUES
+from ravenry.imaging.compiled import each
 from ravenry.imaging.filters import smooth
 from ravenry.imaging.io import write_image
 from ravenry.imaging.volume import Volume
@@ -29,6 +30,7 @@ from ravenry.learning.tasks import Task
 
 FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 LEAST_MEAN_DENSITY = 0.1  # voxels with less of a tissue are not tested
+MAPS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -125,8 +127,9 @@ class MapWriter:
         scratch = self.files.scratch("maps")
         try:
             with scratch.open("wb") as file:
-                for path in paths:
-                    file.write(image(own(path))[mask].tobytes())
+                for start in range(0, len(paths), MAPS_AT_ONCE):
+                    some = paths[start : start + MAPS_AT_ONCE]
+                    file.writelines(each(lambda path: image(own(path))[mask], some))
             yield mask, partial(_columns, scratch, (len(paths), int(mask.sum())))
         finally:
             scratch.unlink(missing_ok=True)

@@ -31,19 +31,19 @@ def best_features(store: FeatureStore, tasks: list[Task], count: int) -> np.ndar
     training set needs a pass of its own: its class sums are the total's less one fold's.
     """
     folds = max(max(task.split.inner_folds for task in tasks), 1)
-    cells = tuple(map(np.stack, zip(*(_cells(task, folds) for task in tasks), strict=True)))
-    confounds = _stacked_confounds(tasks)
-    sets = (len(tasks), folds + 1)
+    cells = _stacked([_cells(task, folds) for task in tasks])
+    confounds = _stacked([task.confounds.arrays for task in tasks if task.confounds]) or None
+    sets, room = (len(tasks), folds + 1), 2 * count + blocks.RUN
     best = np.empty((*sets, count, store.tissues), np.int32)
     for tissue in range(store.tissues):
-        values = np.zeros((*sets, 2 * count), np.float32)
+        values = np.zeros((*sets, room), np.float32)
         features = np.zeros(values.shape, np.int32)
         states = np.tile(np.array([0, -1], np.float32), (*sets, 1))
         for first, chunk in store.chunks(tissue):
             lists = values, features, states
             blocks.screen(chunk, first, cells, tasks[0].regression, confounds, lists)
-        values[np.arange(2 * count) >= states[..., :1]] = 0
-        # Non-negative floats sort as their bits do. One sort of integers also settles ties.
+        values[np.arange(room) >= states[..., :1]] = -1
+        # Merits sort as their bits do, and one sort of integers also settles ties.
         keys = np.sort((-values.view(np.int32).astype(np.int64) << 32) + features)
         best[..., tissue] = keys[..., :count] & 0x7FFFFFFF
     return best
@@ -72,9 +72,5 @@ def _cells(task: Task, folds: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return quads, np.append(y, 0).astype(np.float32), sizes
 
 
-def _stacked_confounds(tasks: list[Task]) -> tuple[np.ndarray, ...]:
-    arrays = [task.confounds.arrays for task in tasks if task.confounds]
-    if arrays:
-        return tuple(map(np.stack, zip(*arrays, strict=True)))
-    nothing = np.empty((0, 0, 0), np.float32)
-    return nothing, nothing, np.empty((0, 0), int), np.empty((0, 0), bool), nothing
+def _stacked(arrays: list[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
+    return tuple(map(np.stack, zip(*arrays, strict=True)))

@@ -22,12 +22,6 @@ class Split:
     def train(self) -> np.ndarray:
         return self.folds != OUTSIDE
 
-    def among(self, rows: np.ndarray, scans: int) -> "Split":
-        """The split of these rows out of more scans, of which the others take no part."""
-        test, folds = np.zeros(scans, bool), np.full(scans, OUTSIDE)
-        test[rows], folds[rows] = self.test, self.folds
-        return Split(test, folds)
-
     @property
     def inner_folds(self) -> int:
         """0 where the training set is not divided."""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -20,7 +20,8 @@ class FeatureStore:
     """(features, scans) float32 values, less each feature's `mean`, which keeps sums precise.
 
     The features are those of `tissues` maps, one after the other. The first `coarse_count` of
-    each are the coarse ones, which are chosen without looking at any scan.
+    each are the coarse ones, which are chosen without looking at any scan. `rows` names
+    the scans of the source that are used, if not all.
     """
 
     source: np.ndarray | Path
@@ -28,14 +29,19 @@ class FeatureStore:
     scans: int
     tissues: int
     coarse_count: int
+    rows: np.ndarray | None = None
 
     @classmethod
     def of(cls, features: np.ndarray, coarse_count: int | None = None) -> "FeatureStore":
         """From (scans, tissues, features a tissue). By default all features count as coarse."""
         scans, tissues, size = features.shape
-        values = np.array(features.reshape(scans, -1).T, np.float32, order="C")
-        mean = _centre(values)
+        values = np.empty((tissues * size, scans), np.float32)
+        mean = _turn_and_centre(features.reshape(scans, -1), values)
         return cls(values, mean, scans, tissues, coarse_count or size)
+
+    def only(self, rows: np.ndarray) -> "FeatureStore":
+        """A view of these scans of the source. `mean` and `scans` stay the source's."""
+        return replace(self, rows=rows)
 
     @property
     def per_tissue(self) -> int:
@@ -51,29 +57,26 @@ class FeatureStore:
         for start, stop in _ranges(tissue * self.per_tissue, self.per_tissue, self.scans):
             if isinstance(self.source, Path):
                 run = read_runs(self.source, [start * self.scans], (stop - start) * self.scans)
-                yield start, run.reshape(-1, self.scans)
+                chunk = run.reshape(-1, self.scans)
             else:
-                yield start, self.source[start:stop]
+                chunk = self.source[start:stop]
+            yield start, chunk if self.rows is None else chunk.take(self.rows, axis=1)
 
     def take(self, features: np.ndarray) -> np.ndarray:
         """A new (scans, features) array."""
         block = np.empty((self.scans, len(features)), np.float32)
-        rows = features.astype(np.int64)
+        wanted = features.astype(np.int64)
         if isinstance(self.source, Path):
-            gather(
-                read_runs(self.source, rows * self.scans, self.scans), np.arange(len(rows)), block
-            )
+            runs = read_runs(self.source, wanted * self.scans, self.scans)
+            gather(runs, np.arange(len(wanted)), block)
         else:
-            gather(self.source, rows, block)
-        return block
+            gather(self.source, wanted, block)
+        return block if self.rows is None else block[self.rows]
 
     def gram(self) -> np.ndarray:
         """The inner products of the whole maps."""
-        total = np.zeros((self.scans, self.scans))
-        for tissue in range(self.tissues):
-            for _, values in self.chunks(tissue):
-                total += values.T @ values
-        return total
+        chunks = (values for tissue in range(self.tissues) for _, values in self.chunks(tissue))
+        return np.asarray(sum((values.T @ values).astype(float) for values in chunks))
 
 
 def read_runs(path: Path, starts: "Sequence[int] | np.ndarray", length: int) -> np.ndarray:
@@ -96,7 +99,9 @@ def _ranges(first: int, count: int, scans: int) -> list[tuple[int, int]]:
     ]
 
 
-def _centre(values: np.ndarray) -> np.ndarray:
+def _turn_and_centre(by_scan: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Fill (features, scans) `values`, and return the mean that was taken off."""
+    gather(np.ascontiguousarray(by_scan, np.float32), np.arange(len(by_scan)), values)
     mean = values.mean(axis=1)
     values -= mean[:, None]
     return mean
@@ -123,8 +128,7 @@ def read_store(paths: Sequence[Path], scratch: Path, coarse_count: int) -> Itera
                 part = (
                     values[start:stop] if in_memory else np.empty(by_scan.shape[::-1], np.float32)
                 )
-                gather(by_scan, np.arange(scans), part)
-                mean[start:stop] = _centre(part)
+                mean[start:stop] = _turn_and_centre(by_scan, part)
                 if not in_memory:
                     file.write(part.data)
         yield FeatureStore(values if in_memory else scratch, mean, scans, tissues, coarse_count)

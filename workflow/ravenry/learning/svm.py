@@ -8,7 +8,7 @@ for training support vector machines", 2005).
 
 import numpy as np
 
-from ravenry.imaging.compiled import kernel, loop
+from ravenry.imaging.compiled import loop
 
 TOLERANCE = 1e-3
 MOST_STEPS_PER_ROW = 500
@@ -49,18 +49,16 @@ def _optimise(
     return (top + bottom) / 2
 
 
-@kernel
 def support_vector_machines(
     gram: np.ndarray, y: np.ndarray, weights: np.ndarray, costs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """(costs, rows) coefficients and the intercepts, for 0/1 labels and rising costs."""
-    signs = 2.0 * y - 1.0
-    coefficients, error = np.zeros(len(y)), signs.copy()
-    solutions, intercepts = np.empty((len(costs), len(y))), np.empty(len(costs))
-    for index, cost in enumerate(costs):
-        bounds = cost * weights * signs
-        low, high = np.minimum(bounds, 0.0), np.maximum(bounds, 0.0)
-        intercepts[index] = _optimise(gram, low, high, coefficients, error)
+    coefficients, error = np.zeros(len(y)), 2.0 * y - 1.0
+    bounds = np.outer(costs, weights * error)
+    low, high = np.minimum(bounds, 0.0), np.maximum(bounds, 0.0)
+    solutions, intercepts = np.empty(bounds.shape), np.empty(len(costs))
+    for index in range(len(costs)):
+        intercepts[index] = _optimise(gram, low[index], high[index], coefficients, error)
         solutions[index] = coefficients
     return solutions, intercepts
 

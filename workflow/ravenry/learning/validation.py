@@ -87,23 +87,15 @@ class Procedure:
         `first`, the first repeat's scores, is the observed result where `rows` are all the scans.
         """
         people, sign = design.take(rows), 1 if design.classes else -1
-        scheme = self.scheme.for_design(people)
-
-        def repeat(other: Design) -> Repeat:
-            y = design.y.copy()
-            y[rows] = other.y
-            splits = [split.among(rows, len(design)) for split in scheme.splits(other, rng)]
-            return replace(design, y=y, people=np.arange(len(design))), splits
-
-        rescans = len(rows) < len(design)
+        scheme, rescans = self.scheme.for_design(people), len(rows) < len(design)
+        procedure = replace(self, store=self.store.only(rows)) if rescans else self
         designs = [people] * rescans + list(relabellings(people, count, rng))
         figures = [] if rescans else [metrics.main_figure(design, first)]
         step = max(SPLITS_AT_ONCE // scheme.folds, 1)
         for start in range(0, len(designs), step):
             some = designs[start : start + step]
-            figures += map(
-                metrics.main_figure, some, self.out_of_fold(list(map(repeat, some)))[:, rows]
-            )
+            repeats = [(other, scheme.splits(other, rng)) for other in some]
+            figures += map(metrics.main_figure, some, procedure.out_of_fold(repeats))
         return PermutationResult(sign * figures[0], sign * np.array(figures[1:]))
 
     def fit(self, design: Design, rng: np.random.Generator) -> tuple[list[Task], list[Fit]]:
