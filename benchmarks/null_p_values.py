@@ -31,11 +31,19 @@ CASES = (
     "rescans, more of them in one group",
     "confounded sites of unequal noise",
     "confounded covariate",
+    "covariate of unequal spread, with a curved effect",
     "three groups, confounded covariate",
     "continuous, confounded covariate",
     "rescans, sites, covariate and unequal groups",
 )
-TESTS = ("`p_value`", "`accuracy_p_value`", "max-T", "TFCE", "Distance", "FLDA", "KFDA")
+SPLIT_TESTS = (
+    "distance",
+    "flda_permutation",
+    "flda_bootstrap",
+    "kfda_permutation",
+    "kfda_bootstrap",
+)
+TESTS = ("`p_value`", "`accuracy_p_value`", "max-T", "TFCE", *SPLIT_TESTS)
 
 
 def null_cohort(case: str, rng: np.random.Generator) -> tuple[np.ndarray, Design]:
@@ -47,7 +55,8 @@ def null_cohort(case: str, rng: np.random.Generator) -> tuple[np.ndarray, Design
 
     age = rng.normal(size=PEOPLE) * ("covariate" in case)
     site = np.arange(PEOPLE) % 3 * ("sites" in case)
-    latent = stats.rankdata(1.5 * age + 1.5 * site + rng.logistic(size=PEOPLE)) / PEOPLE
+    ageing = age**2 if "curved" in case else age
+    latent = stats.rankdata(1.5 * ageing + 1.5 * site + rng.logistic(size=PEOPLE)) / PEOPLE
     cuts = [0.8] if "against" in case else [0.7] if "unequal groups" in case else [0.5]
     y = (
         latent
@@ -60,7 +69,7 @@ def null_cohort(case: str, rng: np.random.Generator) -> tuple[np.ndarray, Design
     values = (
         values * (1 + site[people, None] / 2)
         + maps(3)[site[people]]
-        + 0.3 * age[people, None] * maps(1)
+        + 0.3 * ageing[people, None] * maps(1)
     )
     return values, Design.from_arrays(
         y[people],
@@ -79,7 +88,7 @@ def p_values(values: np.ndarray, design: Design, seed: int) -> list[float]:
     regions = [part @ part.T for part in np.split(coarse, 6, axis=1)]
     group = regional_kfda_test(coarse @ coarse.T, regions, tested, **options)
     voxels = permute_maps(lambda part: values[first, part], np.ones(SHAPE, bool), tested, **options)
-    accuracy, split = np.nan, [np.nan] * 3
+    accuracy, split = np.nan, [np.nan] * len(SPLIT_TESTS)
     if seed % 5 == 0:
         procedure = Procedure(store, Search((5, 50), (1.0,), (1.0,)), Scheme("folds", 3, 1, 2))
         scores = procedure.out_of_fold(procedure.repeats(design, rng))[0]
@@ -87,8 +96,13 @@ def p_values(values: np.ndarray, design: Design, seed: int) -> list[float]:
     if seed % 2 == 0 and (
         tables := split_results(coarse @ coarse.T, tested, **options)["split_tests"]
     ):
-        split = [tables[0][name] for name in ("distance", "flda_permutation", "kfda_permutation")]
+        split = [tables[0][name] for name in SPLIT_TESTS]
     return [group.p_value, accuracy, *np.min(corrected([voxels])[0], axis=1), *split]
+
+
+def shares(p: np.ndarray) -> str:
+    """Blank for a test that such a cohort is too small for."""
+    return f"{np.mean(p <= 0.05):.3f}, {np.mean(p <= 0.5):.2f}" if p.size else ""
 
 
 def rows(cohorts: int) -> Iterator[list[str]]:
@@ -96,7 +110,7 @@ def rows(cohorts: int) -> Iterator[list[str]]:
         rng = np.random.default_rng([1, number])
         p = np.array([p_values(*null_cohort(case, rng), seed) for seed in range(cohorts)])
         tests = [own[np.isfinite(own)] for own in p.T]
-        yield [case, *(f"{np.mean(own <= 0.05):.3f}, {np.mean(own <= 0.5):.2f}" for own in tests)]
+        yield [case, *map(shares, tests)]
 
 
 def main() -> None:
