@@ -120,3 +120,4 @@ def test_predictions_are_told_with_the_models_record(copied, folder, expected):
     stage.run(study)
     text = Page(study).text
     assert expected in text and "trained on 25 people" in text
+    assert not Results(replace(study, settings=study.settings | {"level": "participant"})).model

@@ -18,8 +18,7 @@ def _lost_scans(study: Study) -> list[str]:
     scans = study.scans
     lost = scans[scans["status"].isin(("excluded", "failed")) & (scans["reason"] != BY_REQUEST)]
     lines = [f"{row.Index} {row.status}: {row.reason}" for row in lost.itertuples()]
-    if study.settings["command"] == "predict" and study.layout.predictions.exists():
-        results = Results(study)
+    if (results := Results(study)).model:
         usable = results.predictions.loc[results.usable]
         refused = usable.loc[usable["status"] == "excluded", "reason"]
         lines += [f"{name} excluded: {reason}" for name, reason in refused.items()]

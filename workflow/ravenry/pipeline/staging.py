@@ -93,12 +93,10 @@ def _graph(plan: Plan) -> Graph:
     )
 
 
-def stage(plan: Plan, dry_run: bool = False) -> Graph:
+def stage(plan: Plan, dry_run: bool = False) -> None:
     """Write the plan into OUT, whose lock the caller holds. No result is touched."""
-    graph = _graph(plan)
     if not dry_run:
         _write_specifications(plan)
-    update_json(plan.workspace.graph, asdict(graph))
+    update_json(plan.workspace.graph, asdict(_graph(plan)))
     _forget_earlier_runs(plan.workspace.root)
     _set_stamps(plan)
-    return graph

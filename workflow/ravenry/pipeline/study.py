@@ -64,7 +64,7 @@ def load_study(root: Path, threads: int = 1, target: str | None = None) -> Study
     """The study in an output folder, once its per-scan stages and tables are done."""
     workspace = Workspace(root)
     spec, outcome = read_json(workspace.study), read_json(workspace.step_record("tables"))
-    spec = {"columns": {}} | spec | {"scans": outcome["scans"]}
+    spec["scans"] = outcome["scans"]
     if spec["settings"]["command"] != "shape":
         spec["variables"][ICV] = outcome[ICV]
     return assemble_study(for_target(spec, target) if target else spec, root, threads)

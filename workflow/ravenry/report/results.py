@@ -178,7 +178,8 @@ class Results:
     def model(self) -> Metrics | None:
         """What `predict` recorded of its model."""
         path = predictions_summary(self.study.layout)
-        return read_json(path) if self.command == "predict" and path.exists() else None
+        wanted = self.command == "predict" and self.study.settings["level"] == "group"
+        return read_json(path) if wanted and path.exists() else None
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
