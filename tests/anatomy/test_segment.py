@@ -9,7 +9,8 @@ from ravenry.imaging.io import read_image, read_labels
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres, resample, resample_labels
 from ravenry.imaging.volume import Volume, move
-from ravenry.registration.affine import rotation
+from ravenry.registration.affine import align, rotation
+from ravenry.registration.rough import rough_warp
 
 SIZE = 0.88
 LEVELS = {"csf": 0.25, "gm": 0.65, "wm": 1.0}
@@ -149,9 +150,19 @@ def test_a_real_head_with_large_ventricles_keeps_no_skull_as_tissue(real_data, t
     result = segment(conform(read_image(real_data / "ixi/IXI175_T1w.nii.gz")), template)
     labels = resample_labels(read_labels(real_data / "ixi/IXI175_dlmuse.nii.gz"), result.gm.grid)
     tissue = result.gm.data + result.wm.data
-    assert dice(result.mask.data, labels.data > 0) > 0.94
+    assert dice(result.mask.data, labels.data > 0) > 0.96
+    brain = ~np.isin(labels.data, (0, 1, 4, 11, 15, 46, 49, 50, 51, 52))
+    assert dice(tissue > 0.5, brain) > 0.92
     assert tissue[labels.data == 0].sum() < 0.02 * tissue.sum()
     assert tissue[np.isin(labels.data, (51, 52))].mean() < 0.25
+
+
+def test_the_priors_reach_the_edge_of_a_real_brain(real_data, template):
+    scan = conform(read_image(real_data / "ixi/IXI033_T1w.nii.gz"))
+    warp = rough_warp(scan, template, align(scan, template).affine)
+    labels = resample_labels(read_labels(real_data / "ixi/IXI033_dlmuse.nii.gz"), scan.grid)
+    depth = warp.inverse(scan.grid, 4.0).pull(template.depth, scan.grid, extend=True).data
+    assert np.mean(depth[labels.data > 1] < -1) < 0.04
 
 
 def test_a_real_head_that_is_cut_off_is_measured_as_such(real_data, template):

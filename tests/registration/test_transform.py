@@ -6,14 +6,7 @@ from ravenry.imaging.io import write_image
 from ravenry.imaging.sampling import centres
 from ravenry.imaging.volume import Grid, Volume
 from ravenry.registration.affine import rotation
-from ravenry.registration.descent import LEAST_JACOBIAN, unfold
-from ravenry.registration.transform import (
-    Warp,
-    least_jacobian,
-    nodes_around,
-    read_warp,
-    write_warp,
-)
+from ravenry.registration.transform import Warp, nodes_around, read_warp, write_warp
 
 GRID = Grid((40, 44, 36), np.eye(4))
 
@@ -70,21 +63,3 @@ def test_ants_applies_a_stored_warp_and_its_inverse_as_we_do(tmp_path):
         assert stored.std() > 0.5
         assert np.percentile(np.abs(theirs - stored), 99.9) < 1e-3
         assert np.percentile(np.abs(transform.pull(source, target.grid).data - stored), 99) < 5e-3
-
-
-def test_a_fold_between_nodes_is_found_although_central_differences_miss_it():
-    field = np.zeros((9, 9, 9, 4), np.float32)
-    field[4, 4, 4, 0] = 1.25
-    assert Warp(np.eye(4), Volume(field, np.eye(4))).jacobian().data.min() > 0
-    assert least_jacobian(field).min() == pytest.approx(-0.25)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_unfolding_removes_every_fold_and_leaves_the_rest(seed):
-    field = np.zeros((50, 24, 24, 4), np.float32)
-    field[4:14, 7:17, 7:17] = smooth_noise(np.random.default_rng(seed), (10, 10, 10, 4), 1, 1.0)
-    field[40, 12, 12, 0] = 0.5
-    assert least_jacobian(field).min() < 0
-    mended = unfold(field)
-    assert least_jacobian(mended).min() >= LEAST_JACOBIAN
-    np.testing.assert_array_equal(mended[35:], field[35:])

@@ -7,9 +7,10 @@ import numpy as np
 
 from ravenry.cohort.layout import TISSUES
 from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.filters import smooth
 from ravenry.imaging.sampling import as_volume, centres
 from ravenry.imaging.template import Template
-from ravenry.imaging.volume import Volume, move
+from ravenry.imaging.volume import Volume, bounding_box, move
 from ravenry.registration.transform import Warp
 
 GM, WM, CSF = (TISSUES.index(name) for name in ("GM", "WM", "CSF"))
@@ -18,6 +19,9 @@ LEAST_SHARE = 1 / 3
 # Thin ventricles blur into grey matter in an average brain, but they hold none.
 VENTRICLE = re.compile("ventricle", re.IGNORECASE)
 REACH_MM = 1.5  # about the warp's error; the template's voxels are 1 mm
+# Solid bodies, which have no spurs or holes. A voxel is theirs if this share around it is.
+COMPACT = re.compile("hippocampus|amygdala|thalamus|putamen|pallidum", re.IGNORECASE)
+VOTE_MM, LEAST_VOTE = 1.5, 0.45
 
 
 def _composition(template: Template) -> np.ndarray:
@@ -74,8 +78,22 @@ def label_scan(tissues: Sequence[Volume], inverse: Warp, template: Template) -> 
     indices = move(np.linalg.inv(template.grid.affine), inverse(centres(grid, inside)))
     labels = np.zeros(len(main), np.int32)
     atlas = template.atlas.data
-    in_parts(_nearest_region, len(main), atlas, _composition(template), indices, main, labels)
-    return as_volume(labels, grid, inside)
+    consists = _composition(template)
+    in_parts(_nearest_region, len(main), atlas, consists, indices, main, labels)
+    labelled, main_tissue = as_volume(labels, grid, inside), as_volume(main + 1, grid, inside).data
+    for label, name in template.names.items():
+        if COMPACT.search(name) and (own := labelled.data == label).any():
+            box = bounding_box(own, 2)
+            allowed = np.r_[False, consists[:, label]][main_tissue[box]]
+            _round_off(labelled.holding(labelled.data[box]), label, allowed)
+    return labelled
+
+
+def _round_off(labels: Volume, label: int, allowed: np.ndarray) -> None:
+    own = labels.data == label
+    voted = smooth(labels.holding(own), VOTE_MM).data > LEAST_VOTE
+    labels.data[own & ~voted] = 0
+    labels.data[voted & allowed] = label
 
 
 def region_volumes(labels: Volume, names: dict[int, str]) -> dict[str, float]:

@@ -4,4 +4,4 @@ Raise one whenever a change alters its output enough that features from before a
 be mixed. The cache does not depend on these: it follows the source itself.
 """
 
-ALGORITHM_VERSIONS = {"anatomy": 1, "hammer": 1, "ants": 1, "ravens": 1, "features": 1}
+ALGORITHM_VERSIONS = {"anatomy": 2, "hammer": 2, "ants": 2, "ravens": 1, "features": 2}

@@ -13,6 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 # Everything that vectorises a loop, but NaN and infinity keep their meaning.
 FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
@@ -57,16 +58,21 @@ class _SharedCache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """On a miss, wait for any job that is compiling this kernel, rather than do it too."""
-        found = super().load_overload(sig, target_context)
+        found = self._load(sig, target_context)
         if found is None:
             self._turn.close()
             with suppress(OSError):  # without locks, each job compiles for itself
                 lock = Path(self._cache_path, f"{self._impl.filename_base}.lock")
                 fcntl.flock(self._turn.enter_context(lock.open("a")), fcntl.LOCK_EX)
-                found = super().load_overload(sig, target_context)
+                found = self._load(sig, target_context)
         if found is not None:
             self._turn.close()
         return found
+
+    def _load(self, sig: Any, target_context: Any) -> Any:
+        # numba's own method first sets up its whole compiler, which costs a job half a second.
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with self._turn:

@@ -16,7 +16,7 @@ from ravenry.imaging.io import write_image
 from ravenry.imaging.template import Template
 from ravenry.imaging.volume import Volume
 from ravenry.registration.attributes import Anatomy, moment_invariants
-from ravenry.registration.descent import unfold
+from ravenry.registration.folds import unfold
 from ravenry.registration.pyramid import in_millimetres, in_nodes, level_grid, node_spacing
 from ravenry.registration.transform import read_warp
 

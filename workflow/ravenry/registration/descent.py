@@ -1,4 +1,4 @@
-"""Following the forces: small, smooth steps composed into a warp that does not fold."""
+"""Following the forces: small, smooth steps composed into a warp."""
 
 from dataclasses import dataclass, replace
 
@@ -7,12 +7,9 @@ import numpy as np
 from ravenry.imaging.compiled import in_parts, loop
 from ravenry.imaging.filters import smooth_voxels
 from ravenry.imaging.trilinear import trilinear, triple_product
-from ravenry.imaging.volume import bounding_box
 from ravenry.registration.forces import Forces
-from ravenry.registration.transform import least_jacobian
 
-LEAST_JACOBIAN = 0.05
-MOMENTUM, MEMORY = 0.9, 0.99  # Adam's two rates of decay
+MOMENTUM, MEMORY = 0.7, 0.99  # Adam's two rates of decay
 STABLE_BULK = 0.6  # above this, the pressure overshoots
 
 
@@ -139,22 +136,3 @@ def descend(
         in_parts(_step, len(field), force, state, rates, pressure, field, spare)
         smooth_voxels(spare, pace.warp_sigma, out=field)
     return field
-
-
-def unfold(field: np.ndarray) -> np.ndarray:
-    """Smooth displacements (x, y, z, 4), in units of nodes, just where a cell is nearly flat."""
-    field = field.copy()
-    part = field
-    for attempt in range(1000):
-        flat = least_jacobian(part) < LEAST_JACOBIAN
-        if not flat.any():
-            if part is field:
-                return field
-            part = field  # a last look at the whole
-            continue
-        reach = 1 + attempt // 10
-        box = bounding_box(flat, 3 * reach + 3)
-        part = part[box]
-        share = np.minimum(smooth_voxels(flat[box], reach) * (3 * reach) ** 3, 1)[..., None]
-        part += share * (smooth_voxels(part, 0.8 * reach) - part)
-    raise FloatingPointError("the warp could not be unfolded")

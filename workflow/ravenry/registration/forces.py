@@ -1,7 +1,8 @@
 """The pull on each node of a warp from the mismatch of two attribute images.
 
 Intensity is matched by local normalised cross-correlation, with its exact gradient. Every other
-attribute is matched by its squared difference. Kernels visit only each row's span near the brain.
+attribute is matched by its squared difference, along the mean of both images' gradients, which
+reaches further than either. Kernels visit only each row's span near the brain.
 """
 
 import numpy as np
@@ -14,6 +15,7 @@ from ravenry.imaging.trilinear import LANES, trilinear
 RADIUS = 2  # of the correlation's box, in voxels; the kernels are unrolled for it
 BOX = np.float32(1 / (2 * RADIUS + 1) ** 3)
 VARIANCE_FLOOR = np.float32(1e-3)  # weaker local contrast, with white matter at 1, counts as noise
+HALF = np.float32(0.5)
 BORDER = 2 * RADIUS  # voxels at the grid's edges that only serve as neighbours
 
 
@@ -194,11 +196,13 @@ def _gather(
                         residual[k] = weight * (rows[0, k] * f[k] - rows[1, k] * m[k] + rows[2, k])
                 else:
                     for k in range(len(residual)):
-                        residual[k] = weight * (f[k] - m[k])
+                        residual[k] = weight * HALF * (f[k] - m[k])
                 if channel > 0 or windowed:
                     for k in range(len(residual)):
                         residual[k] *= trusted[k]
                 _pull_along_gradient(warped[channel], i, j, first, residual, pull)
+                if channel > 0:
+                    _pull_along_gradient(fixed[channel], i, j, first, residual, pull)
             nodes, shift = force[i // factor, j // factor], factor // 2
             for k in range(len(residual)):
                 node = np.uint32((first + k) >> shift)

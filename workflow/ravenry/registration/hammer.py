@@ -6,41 +6,46 @@ from dataclasses import dataclass
 import numpy as np
 
 from ravenry.imaging.compiled import each
-from ravenry.imaging.filters import coarsen, smooth
+from ravenry.imaging.filters import coarsen, convolve, smooth, smooth_voxels
 from ravenry.imaging.sampling import interleave, resample
 from ravenry.imaging.template import Template
 from ravenry.imaging.trilinear import LANES
 from ravenry.imaging.volume import Volume, bounding_box
 from ravenry.registration.attributes import Anatomy, distinctiveness, edge_types, moment_invariants
-from ravenry.registration.descent import Pace, descend, unfold
+from ravenry.registration.descent import Pace, descend
+from ravenry.registration.folds import unfold
 from ravenry.registration.forces import Forces
 from ravenry.registration.pyramid import in_millimetres, in_nodes, level_grid, node_spacing
 
 FIRST_DRIVERS = 0.15  # the share of the brain's voxels that drive from the start
+# Damps zigzags from node to node, which no stored inverse could follow, and nothing wider.
+CALMING = np.array([0, 0, 1, 0, 0]) - 0.012 * np.array([1, -4, 6, -4, 1])
 
 
 @dataclass(frozen=True)
 class Level:
-    """One voxel size, with the weights of its attributes beside an intensity weight of 1.
+    """One voxel size, with the weights of its attributes.
 
     `hierarchy` is the share of the iterations over which the other voxels join the first drivers.
     `sharpness` is the power that the template's fractions are raised to: it is an average of many
-    brains, and so blurred as no one brain is.
+    brains, and so blurred as no one brain is. `blur`, a σ in voxels, meets it from the scan's side.
     """
 
     spacing: float
     pace: Pace
+    intensity: float = 1.0
     tissues: float = 2.0
     edges: float = 0.0
     moments: float = 0.0
     hierarchy: float = 0.0
     sharpness: float = 1.0
+    blur: float = 0.0
 
 
 LEVELS = (
     Level(4.0, Pace(30, 0.5, 1.0, 0.6, bulk=0.5), edges=0.2, moments=0.1, hierarchy=0.3),
-    Level(2.0, Pace(24, 0.55, 1.0, 0.45, bulk=0.55), hierarchy=0.25),
-    Level(1.0, Pace(10, 0.35, 0.4, 0.2, bulk=0.08), sharpness=1.6),
+    Level(2.0, Pace(24, 0.55, 1.0, 0.45, bulk=0.55), intensity=0.5, hierarchy=0.25, sharpness=1.4),
+    Level(1.0, Pace(9, 0.45, 0.45, 0.1, bulk=0.15), intensity=0.4, sharpness=1.3, blur=0.5),
 )
 
 
@@ -66,14 +71,14 @@ def register(
         field = descend(
             in_nodes(displacement, nodes), forces, level.pace.smoother(smoothness), joins
         )
-        displacement = in_millimetres(unfold(field), nodes)
+        displacement = in_millimetres(unfold(convolve(field, [CALMING] * 3)), nodes)
     assert displacement is not None
     return displacement
 
 
 def _attributes(anatomy: Anatomy, level: Level) -> list[tuple[float, np.ndarray]]:
     """The channels that a level compares, each with its weight."""
-    channels = [(1.0, anatomy.intensity)]
+    channels = [(level.intensity, anatomy.intensity)]
     if level.tissues:
         channels += [(level.tissues, anatomy.gm), (level.tissues, anatomy.wm)]
     if level.edges:
@@ -87,12 +92,13 @@ def _attributes(anatomy: Anatomy, level: Level) -> list[tuple[float, np.ndarray]
 def _forces(fixed: Anatomy, moving: Anatomy, level: Level, trust: Volume) -> Forces:
     weights, targets = zip(*_attributes(fixed.sharpened(level.sharpness), level), strict=True)
     sources = [channel for _, channel in _attributes(moving, level)]
+    groups = [interleave(sources[n : n + LANES]) for n in range(0, len(sources), LANES)]
     trusted = np.ones(fixed.grid.shape, np.float32)
     box = fixed.grid.box_around(trust.grid.corners())
     trusted[box] = resample(trust, fixed.grid.window(box), extend=True).data
     return Forces(
         fixed=np.stack(targets),
-        moving=[interleave(sources[n : n + LANES]) for n in range(0, len(sources), LANES)],
+        moving=[smooth_voxels(group, level.blur) for group in groups] if level.blur else groups,
         weights=np.array(weights),
         trust=trusted,
         brain=fixed.brain,

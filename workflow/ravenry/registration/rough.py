@@ -7,7 +7,8 @@ from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import interleave, resample
 from ravenry.imaging.template import Template
 from ravenry.imaging.volume import Volume
-from ravenry.registration.descent import Pace, descend, unfold
+from ravenry.registration.descent import Pace, descend
+from ravenry.registration.folds import unfold
 from ravenry.registration.forces import Forces
 from ravenry.registration.pyramid import in_millimetres, in_nodes, level_grid
 from ravenry.registration.transform import Warp

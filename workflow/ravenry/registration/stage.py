@@ -16,8 +16,8 @@ from ravenry.registration.segmented import read_segmented
 from ravenry.registration.transform import Warp, write_warp
 
 ENGINES = {"hammer": hammer.register, "ants": ants_engine.register}
-INVERSE_MM = 1.15  # between the inverse's nodes, which undoes a 1 mm warp to within 0.1 mm
-MOST_INVERSE_NODES = 10e6
+INVERSE_MM = 1.0  # between the inverse's nodes, which undoes a 1 mm warp to within 0.1 mm
+MOST_INVERSE_NODES = 12e6
 
 
 def run(job: ScanJob) -> Record:

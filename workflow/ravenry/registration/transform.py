@@ -18,8 +18,9 @@ RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
 PRECISION_MM = 1 / 64
 INVERSE_TOLERANCE = 1e-3  # in nodes
 NEWTON_STEPS = 40
-# Interpolation rounds off a field's bends; this filter takes out that error's mean.
-PREFILTER = np.array([-1, 14, -1]) / 12
+# Interpolation rounds off a field's bends; this filter takes out half of that error's mean,
+# which suits points on the nodes and between them alike.
+PREFILTER = np.array([-1, 26, -1]) / 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,34 +131,6 @@ def _solve(
                 dy = triple_product(a, miss, c) / volume
                 dz = triple_product(a, b, miss) / volume
             shifts[n, 0], shifts[n, 1], shifts[n, 2] = sx, sy, sz
-
-
-@loop
-def _corner_volumes(start: int, stop: int, field: np.ndarray, least: np.ndarray) -> None:
-    for i in range(start, stop):
-        for j in range(1, field.shape[1] - 1):
-            for k in range(1, field.shape[2] - 1):
-                smallest = np.inf
-                for corner in range(8):
-                    p, q, r = (corner & 4) // 2 - 1, (corner & 2) - 1, (corner & 1) * 2 - 1
-                    here = field[i + 1, j, k]
-                    x, y, z = field[i + 1 + p, j, k], field[i + 1, j + q, k], field[i + 1, j, k + r]
-                    a = (x[0] - here[0] + p, x[1] - here[1], x[2] - here[2])
-                    b = (y[0] - here[0], y[1] - here[1] + q, y[2] - here[2])
-                    c = (z[0] - here[0], z[1] - here[1], z[2] - here[2] + r)
-                    smallest = min(smallest, p * q * r * triple_product(a, b, c))
-                least[i + 1, j, k] = smallest
-
-
-def least_jacobian(displacement: np.ndarray) -> np.ndarray:
-    """At each inner node, the least Jacobian of the eight trilinear cells that meet there.
-
-    `displacement` (x, y, z, 4) is in units of nodes. Central differences average over these
-    cells, and so miss folds that resampling does meet.
-    """
-    least = np.ones(displacement.shape[:3], np.float32)
-    in_parts(_corner_volumes, len(least) - 2, single(displacement), least)
-    return least
 
 
 def write_warp(path: Path, warp: Warp) -> None:
