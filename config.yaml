@@ -41,7 +41,7 @@ learning:
   folds: 10           # outer folds; fewer where the smallest group has fewer people
   repeats: 5          # of the outer folds
   inner_folds: 5      # for tuning
-  feature_counts: [0, 20, 200, 2000] # features a tissue, chosen in the inner folds; 0 is every coarse one, unranked
+  feature_counts: [0, 20, 200, 2000] # features a tissue, chosen in the inner folds; 0 is all bilateral cells
   costs: [1, 30]      # the SVM's C, chosen in the inner folds
   kernel_widths: [1, 8] # in typical distances between scans, chosen in the inner folds
   permutations: 199   # for accuracy_p_value, each of one repeat; 0 skips it

@@ -42,6 +42,11 @@ FIVE_REGIONS = {
 SHAM_LENGTH, SHAM_SIZE = 40.0, 0.5  # mm
 
 
+def store_of(study: Study, features: np.ndarray) -> FeatureStore:
+    space = space_of(study)
+    return FeatureStore.of(features, space.coarse_count, space.cells)
+
+
 def procedure_for(study: Study, store: FeatureStore, design: Design, validation: str) -> Procedure:
     learning = study.settings["learning"] | {"validation": validation, "repeats": 1}
     return Procedure.of(store, design, learning)
@@ -58,7 +63,7 @@ def twins(count: int) -> Design:
 
 def random_labels(study: Study) -> None:
     scans, rng = usable_scans(study), np.random.default_rng(SEED)
-    store = FeatureStore.of(features_of(study, scans), space_of(study).coarse_count)
+    store = store_of(study, features_of(study, scans))
     found = []
     for _ in range(LABELLINGS):
         design = Design.from_arrays(rng.permutation(len(scans)) % 2)
@@ -80,19 +85,20 @@ def cube(grid: Grid, side: float) -> np.ndarray:
 def atrophy_rows(study: Study, scans: list[str], paired: bool) -> Iterator[list[str]]:
     space, features = space_of(study), features_of(study, scans[:20] * 2 if paired else scans)
     design = twins(20) if paired else Design.from_arrays(np.repeat([0, 1], 20))
+    originals = list(map(space.maps, features[20:]))
     for side, papers in PAPERS_TABLE.items():
         inside, cells = cube(space.grid, side), []
-        lost = np.zeros_like(features)
-        for row in range(20, 40):
-            lost[row] = [space.basis.forward(each * inside) for each in space.maps(features[row])]
         for atrophy, paper in zip(ATROPHIES, papers, strict=True):
-            store = FeatureStore.of(features - atrophy * lost, space.coarse_count)
+            for row, maps in enumerate(originals, 20):
+                left = maps * (1 - atrophy * inside)
+                features[row] = space.features(Volume(each, space.grid.affine) for each in left)
+            store = store_of(study, features)
             procedure = procedure_for(
                 study, store, design, "leave-one-out" if paired else "leave-pair-out"
             )
             accuracy = 100 * metrics.main_figure(design, out_of_fold(procedure, design))
             (task,), (fit,) = procedure.fit(design, np.random.default_rng(SEED))
-            length = np.linalg.norm(difference_maps(space, task, fit), axis=0)
+            length = np.linalg.norm(difference_maps(space, store, task, fit), axis=0)
             missed = "" if inside.flat[length.argmax()] else ", peak elsewhere"
             cells.append(f"{accuracy:g}%" + (f" ({paper:g})" if paired else "") + missed)
         yield [f"{side} mm", *cells]
@@ -141,7 +147,7 @@ def changed_images(table: Path, work: Path, cached: bool) -> None:
         scans = [
             f"sub-{group}x{person}" for group in ("control", level) for person in range(len(people))
         ]
-        store = FeatureStore.of(features_of(study, scans), space_of(study).coarse_count)
+        store = store_of(study, features_of(study, scans))
         scores = out_of_fold(procedure_for(study, store, design, "leave-one-out"), design)
         controls, changed = scores.reshape(2, -1)
         figures = metrics.main_figure(design, scores), np.mean(changed > controls)

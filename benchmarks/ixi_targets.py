@@ -100,7 +100,7 @@ def leave_one_out(study: Study) -> None:
 
 def voxelwise(study: Study) -> None:
     space, sex = space_of(study), prediction_design(study, SEX)
-    grey = (space.basis.inverse(own[0]) for own in features_of(study, sex.scans))
+    grey = (space.map(own[0]) for own in features_of(study, sex.scans))
     maps = np.stack([smooth(Volume(each, space.grid.affine), 3.4).data for each in grey])
     mask = maps.mean(axis=0) > 0.1
     values, icv = maps[:, mask], study.variables["icv"][list(sex.scans)].to_numpy()[:, None] / 1e6

@@ -129,14 +129,15 @@ def _rescale(block: np.ndarray, mean: np.ndarray, gain: np.ndarray) -> None:
             block[i, k] = (block[i, k] - mean[k]) * gain[k]
 
 
-def standardise(block: np.ndarray, rows: np.ndarray, pareto: bool) -> tuple[np.ndarray, ...]:
-    """Centre each column and divide it by its SD over `rows`, or with `pareto` by the SD's root.
+def standardise(block: np.ndarray, rows: np.ndarray, floor: float) -> tuple[np.ndarray, ...]:
+    """Centre each column and divide it by its SD over `rows`, plus `floor` times the mean SD.
 
     Works in place, and returns each column's mean, gain and new variance.
     """
     mean, variance = np.zeros((2, block.shape[1]), np.float32)
     _add_moments(block, rows, mean, variance)
-    spread = np.sqrt(np.sqrt(variance)) if pareto else np.sqrt(variance)
+    spread = np.sqrt(variance)
+    spread += np.float32(floor) * spread.mean()
     gain = ONE / np.where(variance > MIN_SPREAD**2, spread, np.inf)
     _rescale(block, mean, gain)
     return mean, gain, variance * gain * gain

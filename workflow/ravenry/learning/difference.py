@@ -3,17 +3,18 @@ differences")."""
 
 import numpy as np
 
-from ravenry.cohort.layout import TISSUES
 from ravenry.imaging.filters import smooth
 from ravenry.imaging.volume import Volume
 from ravenry.learning.machine import Fit
 from ravenry.learning.space import FeatureSpace
+from ravenry.learning.store import FeatureStore
 from ravenry.learning.tasks import Task
 
 STEPS_ACROSS = 12  # a path that is straight takes this many steps between the two groups
 MOST_STEPS = 60
 LONGEST_STEP = 0.1  # in kernel widths, within which the gradient holds
 SMOOTHING = 3.0  # mm, a Gaussian's σ: a few wavelets alone ring
+SIDE_SMOOTHING = 6.0  # mm, about the reach of a bilateral cell
 
 
 def mean_path(task: Task, fit: Fit) -> np.ndarray:
@@ -55,12 +56,42 @@ def mean_path(task: Task, fit: Fit) -> np.ndarray:
         if not len(moving):
             break
     change = signs @ (points - np.eye(len(gram))) / len(gram) @ machine.support
+    if fit.relevance is not None:
+        # Undoing the weights too would give the cells that the machine ignores their full noise.
+        weighted = change * fit.relevance
+        change = weighted * (change @ change) / max(weighted @ change, 1e-300)
     return np.divide(change, machine.gain, out=np.zeros_like(change), where=machine.gain > 0)
 
 
-def difference_maps(space: FeatureSpace, task: Task, fit: Fit) -> np.ndarray:
+def difference_maps(space: FeatureSpace, store: FeatureStore, task: Task, fit: Fit) -> np.ndarray:
     """(tissues, x, y, z) changes of density. The inverse transform is linear, so runs once."""
-    coefficients = np.zeros(len(TISSUES) * space.basis.size, np.float32)
-    coefficients[fit.machine.features] = mean_path(task, fit)
-    maps = [smooth(Volume(each, space.grid.affine), SMOOTHING) for each in space.maps(coefficients)]
-    return np.stack([each.data * space.basis.mask for each in maps])
+    change = _in_rows(store, fit.machine.features, mean_path(task, fit))
+    if fit.relevance is not None:
+        cells, usual = np.s_[:, store.wavelet_count :], store.mean.reshape(change.shape)
+        maps = space.cells.maps(change[cells], usual[cells], space.grid)
+        maps *= 2 * _own_side_share(space, store, task)
+    else:
+        maps = space.maps(change)
+    smoothed = [smooth(Volume(each, space.grid.affine), SMOOTHING).data for each in maps]
+    return np.stack(smoothed) * space.basis.mask
+
+
+def _in_rows(store: FeatureStore, features: np.ndarray, values: np.ndarray) -> np.ndarray:
+    flat = np.zeros(len(store.mean), np.float32)
+    flat[features] = values
+    return flat.reshape(store.tissues, -1)
+
+
+def _own_side_share(space: FeatureSpace, store: FeatureStore, task: Task) -> np.ndarray:
+    """How much of the maps' difference at a place and at its mirror image is at the place itself.
+
+    A bilateral cell cannot tell the sides apart, and must not show a one-sided effect on both.
+    """
+    values, rows = store.take(store.coarse), np.flatnonzero(task.split.train)
+    if task.confounds:
+        task.confounds.remove(values)
+    weights = task.weights(rows)
+    contrast = weights * (task.y[rows] - np.average(task.y[rows], weights=weights))
+    maps = space.maps(_in_rows(store, store.coarse, contrast @ values[rows]))
+    energy = smooth(Volume((maps**2).sum(axis=0), space.grid.affine), SIDE_SMOOTHING)
+    return energy.data / np.maximum(energy.data + space.cells.mirrored(energy), 1e-30)

@@ -1,7 +1,7 @@
 """The paper's classifier: features ranked by Q, standardised, under an RBF kernel."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,10 +13,15 @@ from ravenry.learning.confounds import Confounds, has_confounds
 from ravenry.learning.kernels import squared_distances
 from ravenry.learning.ranking import best_features
 from ravenry.learning.store import FeatureStore
+from ravenry.learning.svm import ridge_regressions
 from ravenry.learning.tasks import Task
 
-COARSE = 0
-"""As a feature count: no ranking, but every coarse coefficient."""
+UNRANKED = 0
+"""As a feature count: no ranking, but all bilateral cells, weighted by their relevance."""
+
+# Nothing weeds out the nearly constant cells, so this share of the mean spread is added to each.
+SPREAD_FLOOR = 0.1
+PILOT_COST = 30.0  # for a kernel scaled to a mean variance of 1
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,10 @@ class Machine:
 
 @dataclass(frozen=True)
 class Fit:
-    """A machine, the settings that were chosen for it, and its score of every scan."""
+    """A machine, the settings that were chosen for it, and its score of every scan.
+
+    `relevance` is the part of the machine's `gain` that weights bilateral cells.
+    """
 
     SETTINGS = ("feature_count", "cost", "kernel_width")
 
@@ -74,6 +82,7 @@ class Fit:
     feature_count: int
     cost: float
     kernel_width: float
+    relevance: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -87,6 +96,7 @@ class _Prepared:
     centre: np.ndarray
     gain: np.ndarray
     variances: np.ndarray
+    relevance: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -95,13 +105,36 @@ class _Prepared:
         task: Task,
         features: np.ndarray,
         rows: np.ndarray,
-        pareto: bool = False,
+        floor: float = 0.0,
     ) -> "_Prepared":
         values = store.take(features)
         nothing = np.empty((0, len(features)), np.float32)
         effects, site_gains = task.confounds.remove(values) if task.confounds else (nothing,) * 2
-        scaling = standardise(values, np.flatnonzero(rows), pareto)
+        scaling = standardise(values, np.flatnonzero(rows), floor)
         return cls(features, values, effects, site_gains, *scaling)
+
+    @cached_property
+    def _linear_kernel(self) -> np.ndarray:
+        return self.values @ self.values.T / (self.typical_squared_distance() / 2)
+
+    def by_relevance(self, store: FeatureStore, task: Task, rows: np.ndarray) -> "_Prepared":
+        """Each feature times the mean squared weight around it, in a linear fit to these rows."""
+        if store.cells is None:
+            return self
+        own = np.flatnonzero(rows)
+        kernel, pilot = self._linear_kernel[np.ix_(own, own)], np.zeros(len(rows), np.float32)
+        pilot[own] = ridge_regressions(
+            kernel, task.y[own], task.weights(own), np.array([PILOT_COST])
+        )[0][0]
+        weights = pilot @ self.values
+        relevance = store.cells.pooled((weights / (np.abs(weights).max() or 1)) ** 2)
+        return replace(
+            self,
+            values=self.values * relevance,
+            gain=self.gain * relevance,
+            variances=self.variances * relevance**2,
+            relevance=relevance,
+        )
 
     def typical_squared_distance(self, count: int | None = None) -> float:
         return 2 * float(self.variances[:count].sum()) or 1.0
@@ -117,7 +150,9 @@ class _Prepared:
 
 def fit_machines(store: FeatureStore, tasks: list[Task], search: Search) -> Iterator[Fit]:
     """Rank, tune and fit each task. Only its training scans' targets are ever read."""
-    counts = sorted({min(count, store.per_tissue) for count in search.feature_counts} - {COARSE})
+    counts = sorted(
+        {min(count, store.wavelet_count) for count in search.feature_counts} - {UNRANKED}
+    )
     rankings = best_features(store, tasks, counts[-1]) if counts else [np.empty(0)] * len(tasks)
     for task, ranking in zip(tasks, rankings, strict=True):
         yield _fit(store, task, search, counts, ranking)
@@ -128,7 +163,7 @@ def coarse_features(store: FeatureStore, rows: np.ndarray, design: Design) -> np
     values = store.take(store.coarse)[rows]
     if has_confounds(design):
         Confounds.fit(design, np.ones(len(rows), bool), values).remove(values)
-    standardise(values, np.arange(len(rows)), False)
+    standardise(values, np.arange(len(rows)), 0.0)
     return values
 
 
@@ -145,31 +180,28 @@ def _fit(
     store: FeatureStore, task: Task, search: Search, counts: list[int], ranking: np.ndarray
 ) -> Fit:
     split, widths = task.split, search.kernel_widths
-    coarse_distances = []
-    if COARSE in search.feature_counts:
-        # No target goes into these, so the inner folds share them. Nothing has weeded out the
-        # nearly constant ones, so they are only half standardised.
-        coarse = _Prepared.of(store, task, store.coarse, split.train, pareto=True)
-        coarse_distances = list(coarse.distances([len(store.coarse)]))
+    unranked = []
+    if UNRANKED in search.feature_counts:
+        # No target goes into their scaling, so the inner folds share it.
+        unranked = [_Prepared.of(store, task, store.unranked, split.train, SPREAD_FLOOR)]
 
     def kernels(fold: int) -> Iterator[np.ndarray]:
-        distances = list(coarse_distances)
+        rows, distances = split.train & (split.folds != fold), list[np.ndarray]()
+        for cells in unranked:
+            distances += cells.by_relevance(store, task, rows).distances([len(cells.features)])
         if counts:
-            rows = split.train & (split.folds != fold)
             ranked = _Prepared.of(store, task, ranking[fold].ravel(), rows)
             distances += ranked.distances([count * store.tissues for count in counts])
         return (_kernel(each, width) for each in distances for width in widths)
 
-    choice = tuning.choose(
-        task, kernels, search.costs, favoured=len(coarse_distances) * len(widths)
-    )
+    choice = tuning.choose(task, kernels, search.costs, favoured=len(unranked) * len(widths))
     which, width = divmod(choice.candidate, len(widths))
-    count = ([COARSE] * len(coarse_distances) + counts)[which]
-    if count == COARSE:
-        chosen, distances = coarse, coarse_distances[0]
+    count = ([UNRANKED] * len(unranked) + counts)[which]
+    if count == UNRANKED:
+        chosen = unranked[0].by_relevance(store, task, split.train)
     else:
         chosen = _Prepared.of(store, task, ranking[-1, :count].ravel(), split.train)
-        (distances,) = chosen.distances([len(chosen.features)])
+    (distances,) = chosen.distances([len(chosen.features)])
     kernel = _kernel(distances, widths[width])
     coefficients, intercept = tuning.fit(task, kernel, choice)
     support = np.flatnonzero(coefficients)
@@ -186,4 +218,4 @@ def _fit(
         gamma=0.5 / (widths[width] ** 2 * chosen.typical_squared_distance()),
     )
     scores = kernel @ coefficients + intercept
-    return Fit(machine, support, scores, count, choice.cost, widths[width])
+    return Fit(machine, support, scores, count, choice.cost, widths[width], chosen.relevance)

@@ -25,7 +25,7 @@ from ravenry.learning.difference import difference_maps
 from ravenry.learning.files import TargetFiles
 from ravenry.learning.machine import Fit
 from ravenry.learning.space import FeatureSpace
-from ravenry.learning.store import read_runs
+from ravenry.learning.store import FeatureStore, read_runs
 from ravenry.learning.tasks import Task
 
 FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
@@ -40,13 +40,13 @@ class MapWriter:
     files: TargetFiles
 
     def differences(
-        self, contrasts: list[str], tasks: list[Task], fits: list[Fit]
+        self, store: FeatureStore, contrasts: list[str], tasks: list[Task], fits: list[Fit]
     ) -> list[dict[str, str]]:
         """Write each contrast's maps and all their peaks, and say which file is whose."""
         written, tables, lengths = [], [], []
         for index, (contrast, task, fit) in enumerate(zip(contrasts, tasks, fits, strict=True)):
             number = index if len(contrasts) > 1 else None
-            maps = difference_maps(self.space, task, fit)
+            maps = difference_maps(self.space, store, task, fit)
             lengths.append(np.linalg.norm(maps, axis=0))
             self._write(self.files.difference(number), lengths[-1])
             for tissue, change in zip(TISSUES, maps, strict=True):
@@ -116,13 +116,13 @@ class MapWriter:
         """The voxels to test, and a reader of everyone's smoothed maps there."""
 
         def image(coefficients: np.ndarray) -> np.ndarray:
-            volume = self._volume(self.space.basis.inverse(coefficients))
+            volume = self._volume(self.space.map(coefficients))
             return smooth(volume, fwhm / FWHM_PER_SIGMA).data if fwhm else volume.data
 
         def own(path: Path) -> np.ndarray:
             return np.load(path, mmap_mode="r")[tissue]
 
-        mean = sum(map(own, paths), np.zeros(self.space.basis.size)) / len(paths)
+        mean = sum(map(own, paths), np.zeros(own(paths[0]).shape)) / len(paths)
         mask = self.space.basis.mask & (image(mean) > LEAST_MEAN_DENSITY)
         scratch = self.files.scratch("maps")
         try:

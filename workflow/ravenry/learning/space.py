@@ -10,6 +10,7 @@ from ravenry.cohort.layout import TISSUES
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.template import Template
 from ravenry.imaging.volume import Grid, Volume
+from ravenry.learning.bilateral import BilateralCells
 from ravenry.learning.wavelets import WaveletBasis
 
 COARSE_VOXEL = 8.0  # mm
@@ -18,18 +19,20 @@ REGION_SIDE = 40.0  # mm
 
 @dataclass(frozen=True)
 class FeatureSpace:
-    """A scan's features are (tissues, basis.size) coefficients of its maps on `grid`."""
+    """A scan's features are a row for each tissue: its map's wavelets, and then its cells."""
 
     grid: Grid
     basis: WaveletBasis
+    cells: BilateralCells
 
     @classmethod
     def of(cls, template: Template, settings: Settings) -> "FeatureSpace":
         features = settings["features"]
         grid = template.grid.at(max(features["resolution"], settings["resolution"]))
         brain = Volume(np.asarray(template.mask.data, np.float32), template.mask.affine)
-        mask = rebin(brain, grid).data > 1e-3
-        return cls(grid, WaveletBasis(mask, features["wavelet"], features["levels"]))
+        brain = rebin(brain, grid)
+        basis = WaveletBasis(brain.data > 1e-3, features["wavelet"], features["levels"])
+        return cls(grid, basis, BilateralCells.of(brain))
 
     @property
     def voxel_size(self) -> float:
@@ -48,8 +51,14 @@ class FeatureSpace:
 
     def features(self, maps: Iterable[Volume]) -> np.ndarray:
         """The features of one scan's RAVENS maps, in the order of TISSUES."""
-        return np.stack([self.basis.forward(rebin(volume, self.grid).data) for volume in maps])
+        inside = [rebin(volume, self.grid).data * self.basis.mask for volume in maps]
+        cells = self.cells.features([Volume(each, self.grid.affine) for each in inside])
+        return np.hstack([np.stack([self.basis.forward(each) for each in inside]), cells])
+
+    def map(self, row: np.ndarray) -> np.ndarray:
+        """One tissue's map on `grid`, from the wavelets among its features."""
+        return self.basis.inverse(row[: self.basis.size])
 
     def maps(self, features: np.ndarray) -> np.ndarray:
         """(tissues, x, y, z) maps on `grid`, from features."""
-        return np.stack([self.basis.inverse(row) for row in features.reshape(len(TISSUES), -1)])
+        return np.stack([self.map(row) for row in features.reshape(len(TISSUES), -1)])

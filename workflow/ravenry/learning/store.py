@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ravenry.learning.bilateral import BilateralCells
 from ravenry.learning.blocks import gather
 
 MEMORY_BYTES = 2**30
@@ -20,8 +21,8 @@ class FeatureStore:
     """(features, scans) float32 values, less each feature's `mean`, which keeps sums precise.
 
     The features are those of `tissues` maps, one after the other. The first `coarse_count` of
-    each are the coarse ones, which are chosen without looking at any scan. `rows` names
-    the scans of the source that are used, if not all.
+    each are the coarse ones, which are chosen without looking at any scan. The last are those
+    of `cells`, if any. `rows` names the scans of the source that are used, if not all.
     """
 
     source: np.ndarray | Path
@@ -29,15 +30,21 @@ class FeatureStore:
     scans: int
     tissues: int
     coarse_count: int
+    cells: BilateralCells | None = None
     rows: np.ndarray | None = None
 
     @classmethod
-    def of(cls, features: np.ndarray, coarse_count: int | None = None) -> "FeatureStore":
+    def of(
+        cls,
+        features: np.ndarray,
+        coarse_count: int | None = None,
+        cells: BilateralCells | None = None,
+    ) -> "FeatureStore":
         """From (scans, tissues, features a tissue). By default all features count as coarse."""
         scans, tissues, size = features.shape
         values = np.empty((tissues * size, scans), np.float32)
         mean = _turn_and_centre(features.reshape(scans, -1), values)
-        return cls(values, mean, scans, tissues, coarse_count or size)
+        return cls(values, mean, scans, tissues, coarse_count or size, cells)
 
     def only(self, rows: np.ndarray) -> "FeatureStore":
         """A view of these scans of the source. `mean` and `scans` stay the source's."""
@@ -47,14 +54,27 @@ class FeatureStore:
     def per_tissue(self) -> int:
         return len(self.mean) // self.tissues
 
+    @property
+    def wavelet_count(self) -> int:
+        return self.per_tissue - (self.cells.size if self.cells else 0)
+
     @cached_property
     def coarse(self) -> np.ndarray:
-        starts = np.arange(self.tissues)[:, None] * self.per_tissue
-        return (starts + np.arange(self.coarse_count)).ravel()
+        return self._of_each_tissue(0, self.coarse_count)
+
+    @cached_property
+    def unranked(self) -> np.ndarray:
+        """The features for diffuse effects: those of the cells or, without any, the coarse ones."""
+        if self.cells is None:
+            return self.coarse
+        return self._of_each_tissue(self.wavelet_count, self.per_tissue)
+
+    def _of_each_tissue(self, start: int, stop: int) -> np.ndarray:
+        return (np.arange(self.tissues)[:, None] * self.per_tissue + np.arange(start, stop)).ravel()
 
     def chunks(self, tissue: int) -> Iterator[tuple[int, np.ndarray]]:
-        """One tissue's (features, scans) in parts, each with the index of its first feature."""
-        for start, stop in _ranges(tissue * self.per_tissue, self.per_tissue, self.scans):
+        """One tissue's (wavelets, scans) in parts, each with the index of its first feature."""
+        for start, stop in _ranges(tissue * self.per_tissue, self.wavelet_count, self.scans):
             if isinstance(self.source, Path):
                 run = read_runs(self.source, [start * self.scans], (stop - start) * self.scans)
                 chunk = run.reshape(-1, self.scans)
@@ -108,7 +128,9 @@ def _turn_and_centre(by_scan: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 @contextmanager
-def read_store(paths: Sequence[Path], scratch: Path, coarse_count: int) -> Iterator[FeatureStore]:
+def read_store(
+    paths: Sequence[Path], scratch: Path, coarse_count: int, cells: BilateralCells | None = None
+) -> Iterator[FeatureStore]:
     """A store of each scan's (tissues, features a tissue) .npy file.
 
     A large one lives in the file `scratch`, which is removed afterwards.
@@ -131,6 +153,8 @@ def read_store(paths: Sequence[Path], scratch: Path, coarse_count: int) -> Itera
                 mean[start:stop] = _turn_and_centre(by_scan, part)
                 if not in_memory:
                     file.write(part.data)
-        yield FeatureStore(values if in_memory else scratch, mean, scans, tissues, coarse_count)
+        yield FeatureStore(
+            values if in_memory else scratch, mean, scans, tissues, coarse_count, cells
+        )
     finally:
         scratch.unlink(missing_ok=True)

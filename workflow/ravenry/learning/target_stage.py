@@ -70,14 +70,15 @@ def _learn(study: Study, design: Design, tested: Design, maps: MapWriter, about:
     paths = [study.layout.scan(scan).features for scan in design.scans]
     # Apart, so that one step's settings do not change another's draws.
     folds, intervals, relabelled, final = np.random.default_rng(settings["seed"]).spawn(4)
-    with read_store(paths, files.scratch("features"), maps.space.coarse_count) as store:
+    space = maps.space
+    with read_store(paths, files.scratch("features"), space.coarse_count, space.cells) as store:
         procedure = Procedure.of(store, design, settings["learning"])
         repeats = procedure.repeats(design, folds)
         scores = procedure.out_of_fold(repeats)
         figures = metrics.summary(design, scores.mean(axis=0), intervals)
         result = figures | {"per_repeat": [metrics.main_figure(design, each) for each in scores]}
         result |= _baselines(study, about["target"], procedure, repeats, intervals)
-        group_test, test_null = _group_test(store, maps.space, design, tested, settings)
+        group_test, test_null = _group_test(store, space, design, tested, settings)
         accuracy_test, accuracy_null = _accuracy_test(
             procedure, design, _rows(design, tested), scores[0], result, settings, relabelled
         )
@@ -106,7 +107,7 @@ def _final_model(
     Model(about, machines, regressors, Novelty.of(procedure.store)).save(maps.files.model)
     contrasts = list(design.classes[-len(fits) :]) or [about["target"]]
     return {
-        "difference_maps": maps.differences(contrasts, tasks, fits),
+        "difference_maps": maps.differences(procedure.store, contrasts, tasks, fits),
         "chosen": [
             {"contrast": contrast} | {name: getattr(fit, name) for name in fit.SETTINGS}
             for contrast, fit in zip(contrasts, fits, strict=True)
@@ -138,8 +139,8 @@ def _cohort(design: Design, target: Target, settings: Settings) -> Result:
 
 def _covariate_ranges(study: Study, design: Design) -> Result:
     numbers = [name for name, levels in design.coding.items() if levels is None]
-    values = study.variables.loc[list(design.scans), numbers]
-    return {name: [float(own.min()), float(own.max())] for name, own in values.items()}
+    values = study.variables.loc[list(design.scans)]
+    return {name: [float(values[name].min()), float(values[name].max())] for name in numbers}
 
 
 def _validation(procedure: Procedure) -> Result:

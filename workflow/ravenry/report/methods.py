@@ -6,6 +6,7 @@ from ravenry import __version__
 from ravenry.cohort.jobs import Settings
 from ravenry.cohort.wording import counted
 from ravenry.inference.design import PEOPLE_A_COLUMN
+from ravenry.learning.bilateral import CELL_MM
 from ravenry.learning.space import REGION_SIDE
 from ravenry.report import phrases as say
 from ravenry.report.claims import adjusted_in_tests
@@ -141,7 +142,11 @@ def _prediction(analyses: list[Metrics], cite: Citations) -> list[str]:
 
     def features(metrics: Metrics) -> str:
         counts = metrics["validation"]["feature_counts"]
-        choices = ["all coarse coefficients"] if 0 in counts else []
+        cells = (
+            f"the tissues' densities and shares in {CELL_MM:g} mm cells, averaged over the "
+            "hemispheres and weighted by a linear pilot fit"
+        )
+        choices = [cells] if 0 in counts else []
         if ranked := [f"{count:,}" for count in counts if count]:
             choices.append(
                 f"the {say.series(ranked, 'or')} coefficients of each tissue that ranked best by "
