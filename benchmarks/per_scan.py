@@ -215,22 +215,15 @@ class Benchmark:
         table, out = self.data / "ixi" / "scans.tsv", self.folder / "ixi"
         processed(table, out, cached=self.kept)
         names = ("GM + WM Dice", "GM + WM inside the labels", "Brain mask Dice, with all labels")
-        figures: dict[str, list[float]] = {
-            name: [] for name in (*names, "Labels darker than cortex")
-        }
+        figures: dict[str, list[float]] = {name: [] for name in names}
         for scan in scans_of(table, out):
-            corrected, gm, wm, csf = scan.layers
+            _, gm, wm, csf = scan.layers
             labels = resample_labels(scan.labels("dlmuse"), gm.grid).data
             brain, tissue = (labels > 0) & ~np.isin(labels, IXI_CSF_LABELS), gm.data + wm.data
-            # Judged by the labels alone: nearer to the ventricles' intensity than to the cortex's.
-            ends = [
-                np.median(corrected.data[m]) for m in (np.isin(labels, (51, 52)), labels >= 100)
-            ]
             values = (
                 dice(tissue > 0.5, brain),
                 brain[tissue > 0.5].mean(),
                 dice(tissue + csf.data > 0.5, labels > 0),
-                np.mean(corrected.data[brain] < np.mean(ends)),
             )
             for name, value in zip(figures, values, strict=True):
                 figures[name].append(value)

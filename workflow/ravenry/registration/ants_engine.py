@@ -14,7 +14,7 @@ import numpy as np
 
 from ravenry.imaging.io import write_image
 from ravenry.imaging.template import Template
-from ravenry.imaging.volume import Volume
+from ravenry.imaging.volume import Volume, bounding_box
 from ravenry.registration.attributes import Anatomy, moment_invariants
 from ravenry.registration.folds import unfold
 from ravenry.registration.pyramid import in_millimetres, in_nodes, level_grid, node_spacing
@@ -39,7 +39,9 @@ STAGES = (
     Stage({2: 20, 1: 7}, TISSUES),
 )
 STEP = 0.8  # in voxels
-UPDATE_VARIANCE = 2.0  # in voxels²
+UPDATE_VARIANCE = 1.0  # in voxels²
+SHARPNESS = 1.3  # see hammer.Level
+MARGIN_MM = 4  # of empty space around the brain; ANTs spends as long on it as on the brain
 CORRELATION_RADIUS = 2
 
 
@@ -52,11 +54,14 @@ def register(moving: Anatomy, template: Template, smoothness: float) -> Volume:
     import ants
 
     spacing = round(moving.grid.spacing[0])
+    fixed = Anatomy.of(template).on(moving.grid).sharpened(SHARPNESS)
+    box = bounding_box(fixed.brain, np.ceil(MARGIN_MM / spacing))
     # ANTs splits its arguments at commas and brackets, so it sees only bare file names.
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        for side, anatomy in (("fixed", Anatomy.of(template).on(moving.grid)), ("moving", moving)):
+        for side, anatomy in (("fixed", fixed), ("moving", moving)):
             for name, data in _attributes(anatomy).items():
-                write_image(Path(f"{side}_{name}.nii.gz"), Volume(data, moving.grid.affine))
+                image = Volume(data, moving.grid.affine).crop(box)
+                write_image(Path(f"{side}_{name}.nii.gz"), image)
         ants.registration(arguments(spacing, smoothness), None)
         displacement = read_warp(Path("syn_0Warp.nii.gz")).field
     nodes = level_grid(template, spacing).at(node_spacing(spacing))
