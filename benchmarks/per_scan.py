@@ -16,7 +16,6 @@ import shutil
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -30,8 +29,7 @@ from ravenry.imaging.compiled import use_threads
 from ravenry.imaging.io import read_labels
 from ravenry.imaging.sampling import centres, resample_labels
 from ravenry.imaging.template import Template, load_template
-from ravenry.registration import hammer
-from ravenry.registration.stage import aligned_anatomy, register
+from ravenry.registration.stage import register
 from ravenry.registration.transform import Warp, read_warp, write_warp
 
 NAMES = {
@@ -41,12 +39,6 @@ NAMES = {
     "greedy-tuned": "Greedy, tuned",
     "ants-quick": "ANTs, default SyN",
     "ants-cc": "ANTs, SyN with CC",
-}
-ABLATIONS = {
-    "Intensity only": {"tissues": 0, "edges": 0, "moments": 0, "hierarchy": 0},
-    "With tissue fractions and edge types": {"moments": 0, "hierarchy": 0},
-    "With moment invariants": {"hierarchy": 0},
-    "With the driving-voxel hierarchy (default)": {},
 }
 MANUAL_HIPPOCAMPI = {48: 47, 99: 48}  # by the atlas's label
 IXI_CSF_LABELS = (1, 4, 11, 15, 46, 49, 50, 51, 52)
@@ -174,20 +166,6 @@ class Benchmark:
         same = "`hammer` on the same people"
         print_table(("Method", "People", "Dice", same, "Rescan ratio", "Folded voxels"), rows)
 
-    def ablation(self) -> None:
-        def warp(changes: dict, scan: Scan) -> Warp:
-            levels = [replace(level, **changes) for level in hammer.LEVELS]
-            moving = aligned_anatomy(scan.layers, self.template, scan.affine, 1.0)
-            return Warp.after(scan.affine, hammer.register(moving, self.template, 1.0, levels))
-
-        # The rescanned people, and the three oldest, whose ventricles are far from the template's.
-        chosen = rescanned(self.scans) + self.people[-3:]
-        rows = []
-        for name, changes in ABLATIONS.items():
-            scores = Scores(chosen, self.template, partial(warp, changes))
-            rows.append((name, shown(scores.overlap(chosen), 4), shown(scores.rescan_ratio())))
-        print_table(("Attributes", "Dice", "Rescan ratio"), rows)
-
     def anatomy(self) -> None:
         names = ("GM Dice", "WM Dice", "Hippocampus Dice", "Inverse error, mm")
         figures: dict[str, list[float]] = {name: [] for name in names}
@@ -239,7 +217,7 @@ class Benchmark:
 
 
 def main() -> None:
-    parts = ["speed", "warps", "ablation", "anatomy", "heads"]
+    parts = ["speed", "warps", "anatomy", "heads"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)

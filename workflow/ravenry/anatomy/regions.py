@@ -20,8 +20,8 @@ LEAST_SHARE = 1 / 3
 VENTRICLE = re.compile("ventricle", re.IGNORECASE)
 REACH_MM = 1.5  # about the warp's error; the template's voxels are 1 mm
 # Solid bodies, which have no spurs or holes. A voxel is theirs if this share around it is.
-COMPACT = re.compile("hippocampus|amygdala|thalamus|putamen|pallidum", re.IGNORECASE)
-VOTE_MM, LEAST_VOTE = 1.5, 0.45
+COMPACT = re.compile("hippocampus|amygdala|thalamus|putamen", re.IGNORECASE)
+VOTE_MM, LEAST_VOTE = 1.7, 0.41
 
 
 def _composition(template: Template) -> np.ndarray:
@@ -80,20 +80,21 @@ def label_scan(tissues: Sequence[Volume], inverse: Warp, template: Template) -> 
     atlas = template.atlas.data
     consists = _composition(template)
     in_parts(_nearest_region, len(main), atlas, consists, indices, main, labels)
-    labelled, main_tissue = as_volume(labels, grid, inside), as_volume(main + 1, grid, inside).data
+    labelled = as_volume(labels, grid, inside)
     for label, name in template.names.items():
         if COMPACT.search(name) and (own := labelled.data == label).any():
             box = bounding_box(own, 2)
-            allowed = np.r_[False, consists[:, label]][main_tissue[box]]
-            _round_off(labelled.holding(labelled.data[box]), label, allowed)
+            share = np.tensordot(consists[:, label], [tissue.data[box] for tissue in tissues], 1)
+            _round_off(labelled.holding(labelled.data[box]), label, share)
     return labelled
 
 
-def _round_off(labels: Volume, label: int, allowed: np.ndarray) -> None:
+def _round_off(labels: Volume, label: int, share: np.ndarray) -> None:
+    """`share` is each voxel's fraction of the tissues that the region consists of."""
     own = labels.data == label
-    voted = smooth(labels.holding(own), VOTE_MM).data > LEAST_VOTE
-    labels.data[own & ~voted] = 0
-    labels.data[voted & allowed] = label
+    vote = smooth(labels.holding(own), VOTE_MM).data * (3 + share) / 4
+    labels.data[own] = 0
+    labels.data[(vote > LEAST_VOTE) & (share > 1 / 4)] = label
 
 
 def region_volumes(labels: Volume, names: dict[int, str]) -> dict[str, float]:

@@ -130,9 +130,8 @@ def _box_around(warp: Warp, template: Template, grid: Grid, mask: np.ndarray | N
 
 def _every(spacing: float, grid: Grid) -> np.ndarray:
     chosen = np.zeros(grid.shape, bool)
-    chosen[tuple(slice(None, None, max(int(spacing / own + 0.47), 1)) for own in grid.spacing)] = (
-        True
-    )
+    strides = np.maximum(spacing / grid.spacing + 0.47, 1).astype(int)
+    chosen[:: strides[0], :: strides[1], :: strides[2]] = True
     return chosen
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.compiled import each, in_parts, loop
 from ravenry.imaging.trilinear import LANES, moved, trilinear, within
 from ravenry.imaging.volume import Grid, Volume
 
@@ -20,9 +20,13 @@ def single(array: np.ndarray) -> np.ndarray:
 def interleave(channels: Sequence[np.ndarray]) -> np.ndarray:
     """Up to four arrays as one of shape (x, y, z, 4), which is read as fast as one channel."""
     packed = np.zeros((*channels[0].shape, LANES), np.float32)
-    for plane, target in enumerate(packed):  # by planes, which stay in the cache
-        for lane, channel in enumerate(channels):
-            target[..., lane] = channel[plane]
+
+    def fill(start: int, stop: int) -> None:
+        for plane in range(start, stop):  # by planes, which stay in the cache
+            for lane, channel in enumerate(channels):
+                packed[plane, ..., lane] = channel[plane]
+
+    in_parts(fill, len(packed))
     return packed
 
 
@@ -109,16 +113,17 @@ def tabulate(function: Callable[[np.ndarray], np.ndarray], grid: Grid) -> Volume
     """A function of points as an image, worked out in slabs so that no large list is held."""
     planes = max(SLAB_VOXELS // (grid.shape[1] * grid.shape[2]), 1)
     rest = (slice(0, grid.shape[1]), slice(0, grid.shape[2]))
-    data = None
-    for start in range(0, grid.shape[0], planes):
+    first = function(centres(grid.window((slice(0, 1),) * 3)))
+    data = np.empty((*grid.shape, *first.shape[:-1]), first.dtype)
+
+    def fill(start: int) -> None:
         slab = slice(start, min(start + planes, grid.shape[0]))
         values = function(centres(grid.window((slab, *rest))))
-        if data is None:
-            data = np.empty((*grid.shape, *values.shape[:-1]), values.dtype)
         flat = data[slab].reshape(values.shape[-1], -1)
         for lane, channel in enumerate(np.atleast_2d(values)):
             flat[:, lane] = channel
-    assert data is not None
+
+    each(fill, range(0, grid.shape[0], planes))
     return Volume(data, grid.affine)
 
 

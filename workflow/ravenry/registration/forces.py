@@ -5,9 +5,12 @@ attribute is matched by its squared difference, along the mean of both images' g
 reaches further than either. Kernels visit only each row's span near the brain.
 """
 
+from functools import partial
+from operator import call
+
 import numpy as np
 
-from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.compiled import each, in_parts, loop
 from ravenry.imaging.filters import convolve, dilate
 from ravenry.imaging.sampling import single
 from ravenry.imaging.trilinear import LANES, trilinear
@@ -19,8 +22,22 @@ HALF = np.float32(0.5)
 BORDER = 2 * RADIUS  # voxels at the grid's edges that only serve as neighbours
 
 
-def row_spans(mask: np.ndarray) -> np.ndarray:
-    """Each row's first true index and one past its last, (x, y, 2); both are 0 in empty rows."""
+def _box_moments(image: np.ndarray) -> np.ndarray:
+    """Each box's mean, and the inverse of its variance: (2, x, y, z)."""
+    box = [np.full(2 * RADIUS + 1, 1 / (2 * RADIUS + 1))] * 3
+    mean, spread = moments = np.empty((2, *image.shape), np.float32)
+    convolve(image, box, out=mean)
+    convolve(image**2, box, out=spread)
+    spread -= mean**2
+    np.reciprocal(np.maximum(spread, 0, out=spread) + VARIANCE_FLOOR, out=spread)
+    return moments
+
+
+def _spans_near(brain: np.ndarray, factor: int) -> np.ndarray:
+    """Each row's first index near the brain and one past its last, (x, y, 2); 0 in empty rows."""
+    mask = np.zeros_like(brain)
+    inside = (slice(BORDER - 1, 1 - BORDER),) * 3
+    mask[inside] = dilate(brain, RADIUS + factor - 1, np.ones(3))[inside]
     first, last = mask.argmax(axis=2), mask.shape[2] - mask[:, :, ::-1].argmax(axis=2)
     return np.stack([first, last], axis=-1) * mask.any(axis=2, keepdims=True)
 
@@ -233,15 +250,10 @@ class Forces:
     ) -> None:
         self.fixed, self.moving, self.trust = single(fixed), moving, single(trust)
         self.weights, self.factor, self.windowed = single(weights), factor, windowed
-        region = np.zeros_like(brain)
-        inside = (slice(BORDER - 1, 1 - BORDER),) * 3
-        region[inside] = dilate(brain, RADIUS + factor - 1, np.ones(3))[inside]
-        self.inner = row_spans(region)
+        self.inner, self.moments = each(
+            call, (partial(_spans_near, brain, factor), partial(_box_moments, fixed[0]))
+        )
         self.outer = _widened(self.inner, RADIUS)
-        box = [np.full(2 * RADIUS + 1, 1 / (2 * RADIUS + 1))] * 3
-        mean = convolve(fixed[0], box)
-        variance = np.maximum(convolve(fixed[0] ** 2, box) - mean**2, 0)
-        self.moments = np.stack([mean, 1 / (variance + VARIANCE_FLOOR)])
         self.warped = np.zeros((LANES * len(moving), *brain.shape), np.float32)
         self.terms = np.zeros((3, *brain.shape), np.float32)
 

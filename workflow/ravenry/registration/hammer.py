@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import call
 
 import numpy as np
 
@@ -90,16 +91,25 @@ def _attributes(anatomy: Anatomy, level: Level) -> list[tuple[float, np.ndarray]
 
 
 def _forces(fixed: Anatomy, moving: Anatomy, level: Level, trust: Volume) -> Forces:
-    weights, targets = zip(*_attributes(fixed.sharpened(level.sharpness), level), strict=True)
-    sources = [channel for _, channel in _attributes(moving, level)]
-    groups = [interleave(sources[n : n + LANES]) for n in range(0, len(sources), LANES)]
+    def targets() -> np.ndarray:
+        return np.stack(
+            [channel for _, channel in _attributes(fixed.sharpened(level.sharpness), level)]
+        )
+
+    def sources() -> tuple[np.ndarray, list[np.ndarray]]:
+        weights, channels = zip(*_attributes(moving, level), strict=True)
+        groups = [interleave(channels[n : n + LANES]) for n in range(0, len(channels), LANES)]
+        blurred = [smooth_voxels(group, level.blur) for group in groups] if level.blur else groups
+        return np.array(weights), blurred
+
+    stack, (weights, groups) = each(call, (targets, sources))
     trusted = np.ones(fixed.grid.shape, np.float32)
     box = fixed.grid.box_around(trust.grid.corners())
     trusted[box] = resample(trust, fixed.grid.window(box), extend=True).data
     return Forces(
-        fixed=np.stack(targets),
-        moving=[smooth_voxels(group, level.blur) for group in groups] if level.blur else groups,
-        weights=np.array(weights),
+        fixed=stack,
+        moving=groups,
+        weights=weights,
         trust=trusted,
         brain=fixed.brain,
         factor=round(node_spacing(level.spacing) / level.spacing),
