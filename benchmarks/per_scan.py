@@ -161,8 +161,9 @@ class Benchmark:
                 scores = Scores(self.scans, self.template, partial(self.warp, method))
             people = [scan for scan in self.people if scan in scores.labels]
             if len(people) > 1:
-                figures = (scores.overlap(people), ours.overlap(people), scores.rescan_ratio())
-                rows.append((name, len(people), *map(shown, figures), scores.folded))
+                overlaps = (shown(each.overlap(people), 4) for each in (scores, ours))
+                ratio = shown(scores.rescan_ratio())
+                rows.append((name, len(people), *overlaps, ratio, scores.folded))
         same = "`hammer` on the same people"
         print_table(("Method", "People", "Dice", same, "Rescan ratio", "Folded voxels"), rows)
 

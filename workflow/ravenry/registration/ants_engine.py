@@ -34,11 +34,11 @@ TISSUES = (("gm", "MeanSquares", 1.0), ("wm", "MeanSquares", 1.0))
 # grid, or ANTs could not join their fields, and nipype pairs metrics with images by position.
 STAGES = (
     Stage(
-        {4: 14, 2: 0, 1: 0}, (*TISSUES, ("intensity", "CC", 2.0), ("moments", "MeanSquares", 0.3))
+        {4: 36, 2: 0, 1: 0}, (*TISSUES, ("intensity", "CC", 2.0), ("moments", "MeanSquares", 0.3))
     ),
-    Stage({2: 20, 1: 7}, TISSUES),
+    Stage({2: 40, 1: 6}, TISSUES),
 )
-STEP = 0.8  # in voxels
+STEP = 0.9  # in voxels
 UPDATE_VARIANCE = 1.0  # in voxels²
 SHARPNESS = 1.3  # see hammer.Level
 MARGIN_MM = 4  # of empty space around the brain; ANTs spends as long on it as on the brain

@@ -46,7 +46,7 @@ class Level:
 LEVELS = (
     Level(4.0, Pace(30, 0.5, 1.0, 0.6, bulk=0.5), edges=0.2, moments=0.1, hierarchy=0.3),
     Level(2.0, Pace(24, 0.55, 1.0, 0.45, bulk=0.55), intensity=0.5, hierarchy=0.25, sharpness=1.4),
-    Level(1.0, Pace(9, 0.45, 0.45, 0.1, bulk=0.15), intensity=0.4, sharpness=1.3, blur=0.5),
+    Level(1.0, Pace(9, 0.45, 0.45, 0.1, bulk=0.15), intensity=0.4, sharpness=1.7, blur=0.5),
 )
 
 
