@@ -23,10 +23,15 @@ from ravenry.registration.transform import read_warp
 
 @dataclass(frozen=True)
 class Stage:
-    """One SyN: iterations by voxel size in mm, and metrics as (attribute, ANTs' name, weight)."""
+    """One SyN: iterations by voxel size in mm, and metrics as (attribute, ANTs' name, weight).
+
+    `step` is the longest move of an iteration in voxels, and `variance` that of its smoothing.
+    """
 
     iterations: dict[int, int]
     metrics: tuple[tuple[str, str, float], ...]
+    step: float = 0.8
+    variance: float = 1.0
 
 
 TISSUES = (("gm", "MeanSquares", 1.0), ("wm", "MeanSquares", 1.0))
@@ -34,13 +39,12 @@ TISSUES = (("gm", "MeanSquares", 1.0), ("wm", "MeanSquares", 1.0))
 # grid, or ANTs could not join their fields, and nipype pairs metrics with images by position.
 STAGES = (
     Stage(
-        {4: 36, 2: 0, 1: 0}, (*TISSUES, ("intensity", "CC", 2.0), ("moments", "MeanSquares", 0.3))
+        {4: 25, 2: 0, 1: 0}, (*TISSUES, ("intensity", "CC", 2.0), ("moments", "MeanSquares", 0.3))
     ),
-    Stage({2: 40, 1: 6}, TISSUES),
+    Stage({2: 25, 1: 0}, TISSUES),
+    Stage({1: 9}, TISSUES, step=1.5, variance=2.0),
 )
-STEP = 0.9  # in voxels
-UPDATE_VARIANCE = 1.0  # in voxels²
-SHARPNESS = 1.3  # see hammer.Level
+SHARPNESS = 1.5  # see hammer.Level
 MARGIN_MM = 4  # of empty space around the brain; ANTs spends as long on it as on the brain
 CORRELATION_RADIUS = 2
 
@@ -106,7 +110,9 @@ def arguments(spacing: int, smoothness: float) -> list[str]:
         metric_weight=by_stage(lambda stage: [weight for _, _, weight in stage.metrics]),
         radius_or_number_of_bins=by_stage(lambda stage: [CORRELATION_RADIUS] * len(stage.metrics)),
         transforms=["SyN"] * len(stages),
-        transform_parameters=[(STEP, UPDATE_VARIANCE * smoothness**2, 0.0)] * len(stages),
+        transform_parameters=by_stage(
+            lambda stage: (stage.step, stage.variance * smoothness**2, 0.0)
+        ),
         number_of_iterations=by_level(lambda _, count: count),
         shrink_factors=by_level(lambda shrink, _: shrink),
         smoothing_sigmas=by_level(lambda shrink, _: 0.3 * (shrink - 1)),
