@@ -4,6 +4,7 @@ differences")."""
 import numpy as np
 
 from ravenry.imaging.filters import smooth
+from ravenry.imaging.sampling import resample
 from ravenry.imaging.volume import Volume
 from ravenry.learning.machine import Fit
 from ravenry.learning.space import FeatureSpace
@@ -68,7 +69,7 @@ def difference_maps(space: FeatureSpace, store: FeatureStore, task: Task, fit: F
     change = _in_rows(store, fit.machine.features, mean_path(task, fit))
     if fit.relevance is not None:
         cells, usual = np.s_[:, store.wavelet_count :], store.mean.reshape(change.shape)
-        maps = space.cells.maps(change[cells], usual[cells], space.grid)
+        maps = _on_both_sides(space, change[cells], usual[cells])
         maps *= 2 * _own_side_share(space, store, task)
     else:
         maps = space.maps(change)
@@ -80,6 +81,15 @@ def _in_rows(store: FeatureStore, features: np.ndarray, values: np.ndarray) -> n
     flat = np.zeros(len(store.mean), np.float32)
     flat[features] = values
     return flat.reshape(store.tissues, -1)
+
+
+def _on_both_sides(space: FeatureSpace, change: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Changes of density from a change of the bilateral cells' `usual` features."""
+    (densities, shares), cells = np.split(change, 2, axis=1), space.cells
+    half = np.zeros((len(change), *cells.kept.shape), np.float32)
+    half[:, cells.kept] = (densities + shares * usual[:, : cells.size // 2].sum(axis=0)) / 2
+    both = np.concatenate([half, half[:, ::-1]], axis=1)
+    return np.stack([resample(Volume(each, cells.grid.affine), space.grid).data for each in both])
 
 
 def _own_side_share(space: FeatureSpace, store: FeatureStore, task: Task) -> np.ndarray:
@@ -94,4 +104,7 @@ def _own_side_share(space: FeatureSpace, store: FeatureStore, task: Task) -> np.
     contrast = weights * (task.y[rows] - np.average(task.y[rows], weights=weights))
     maps = space.maps(_in_rows(store, store.coarse, contrast @ values[rows]))
     energy = smooth(Volume((maps**2).sum(axis=0), space.grid.affine), SIDE_SMOOTHING)
-    return energy.data / np.maximum(energy.data + space.cells.mirrored(energy), 1e-30)
+    mirror = np.diag([-1.0, 1, 1, 1])
+    mirror[0, 3] = 2 * space.cells.grid.corners()[0].mean()
+    opposite = resample(energy, space.grid, mirror, extend=True)
+    return energy.data / np.maximum(energy.data + opposite.data, 1e-30)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ravenry.imaging.filters import smooth_voxels
 from ravenry.inference.design import Design
 from ravenry.learning import tuning
 from ravenry.learning.blocks import standardise
@@ -21,6 +22,7 @@ UNRANKED = 0
 
 # Nothing weeds out the nearly constant cells, so this share of the mean spread is added to each.
 SPREAD_FLOOR = 0.1
+POOLING_CELLS = 1.0  # a Gaussian's σ
 PILOT_COST = 30.0  # for a kernel scaled to a mean variance of 1
 
 
@@ -127,7 +129,7 @@ class _Prepared:
             kernel, task.y[own], task.weights(own), np.array([PILOT_COST])
         )[0][0]
         weights = pilot @ self.values
-        relevance = store.cells.pooled((weights / (np.abs(weights).max() or 1)) ** 2)
+        relevance = _pooled(store.cells.kept, (weights / (np.abs(weights).max() or 1)) ** 2)
         return replace(
             self,
             values=self.values * relevance,
@@ -165,6 +167,15 @@ def coarse_features(store: FeatureStore, rows: np.ndarray, design: Design) -> np
         Confounds.fit(design, np.ones(len(rows), bool), values).remove(values)
     standardise(values, np.arange(len(rows)), 0.0)
     return values
+
+
+def _pooled(kept: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A value for each feature of the kept cells, averaged with its like in the nearby cells."""
+    columns = values.reshape(-1, kept.sum()).T
+    images = np.zeros((*kept.shape, columns.shape[1] + 1), np.float32)
+    images[kept] = np.c_[columns, np.ones(len(columns), np.float32)]
+    sums = smooth_voxels(images, POOLING_CELLS)[kept].T
+    return (sums[:-1] / sums[-1]).ravel()
 
 
 def _kernel(distances: np.ndarray, width: float) -> np.ndarray:
