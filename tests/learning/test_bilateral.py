@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.ndimage import binary_dilation
 
 from ravenry.imaging.filters import smooth_voxels
 from ravenry.imaging.sampling import centres
@@ -88,6 +89,21 @@ def test_the_weighting_does_not_flatter_itself_in_the_inner_folds():
     _, (fit,) = ours.fit(Design.from_arrays(Y), np.random.default_rng(0))
     new = np.stack([features(noise(np.random.default_rng(100 + n))).ravel() for n in range(20)])
     assert np.abs(fit.machine.scores(new, None, None)).max() < 1.5
+
+
+@pytest.mark.parametrize("corner", [(4, 4, 4), (5, 7, 6), (14, 6, 9)])
+def test_a_few_wavelets_do_not_spill_a_change_beyond_its_place(corner):
+    changed = np.zeros(GRID.shape, bool)
+    changed[tuple(slice(start, start + 4) for start in corner)] = True
+    people = [noise(np.random.default_rng(seed)) for seed in range(12)]
+    rows = [features(maps * (1 - 0.2 * lost * changed)) for lost in (0, 1) for maps in people]
+    store = FeatureStore.of(np.stack(rows), SPACE.coarse_count, SPACE.cells)
+    design = Design.from_arrays(np.repeat([0, 1], 12), people=np.tile(np.arange(12), 2))
+    ours = Procedure(store, Search((20,), (30.0,), (8.0,)), Scheme("folds", 4, 1, 3))
+    (task,), (fit,) = ours.fit(design, np.random.default_rng(0))
+    energy = (difference_maps(SPACE, store, task, fit) ** 2).sum(axis=0)
+    assert changed.flat[energy.argmax()]
+    assert energy[binary_dilation(changed, iterations=2)].sum() > 0.95 * energy.sum()
 
 
 @pytest.mark.parametrize(("right", "expected"), [(0, 0), (1, 1)])

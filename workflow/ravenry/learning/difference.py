@@ -15,7 +15,7 @@ STEPS_ACROSS = 12  # a path that is straight takes this many steps between the t
 MOST_STEPS = 60
 LONGEST_STEP = 0.1  # in kernel widths, within which the gradient holds
 SMOOTHING = 3.0  # mm, a Gaussian's σ: a few wavelets alone ring
-SIDE_SMOOTHING = 6.0  # mm, about the reach of a bilateral cell
+EVIDENCE_SMOOTHING, WAVELET_REACH = 5.0, 16.0  # mm, also σ
 
 
 def mean_path(task: Task, fit: Fit) -> np.ndarray:
@@ -67,12 +67,17 @@ def mean_path(task: Task, fit: Fit) -> np.ndarray:
 def difference_maps(space: FeatureSpace, store: FeatureStore, task: Task, fit: Fit) -> np.ndarray:
     """(tissues, x, y, z) changes of density. The inverse transform is linear, so runs once."""
     change = _in_rows(store, fit.machine.features, mean_path(task, fit))
-    if fit.relevance is not None:
+    here = _squared_difference(space, store, task)
+    if fit.relevance is None:
+        maps, elsewhere = space.maps(change), smooth(here, WAVELET_REACH)
+    else:
         cells, usual = np.s_[:, store.wavelet_count :], store.mean.reshape(change.shape)
         maps = _on_both_sides(space, change[cells], usual[cells])
-        maps *= 2 * _own_side_share(space, store, task)
-    else:
-        maps = space.maps(change)
+        mirror = np.diag([-1.0, 1, 1, 1])
+        mirror[0, 3] = 2 * space.cells.grid.corners()[0].mean()
+        elsewhere = resample(here, space.grid, mirror, extend=True)
+    # A wavelet cannot say where in its reach a change lies, nor a cell on which side. The maps can.
+    maps *= 2 * here.data / np.maximum(here.data + elsewhere.data, 1e-30)
     smoothed = [smooth(Volume(each, space.grid.affine), SMOOTHING).data for each in maps]
     return np.stack(smoothed) * space.basis.mask
 
@@ -92,19 +97,12 @@ def _on_both_sides(space: FeatureSpace, change: np.ndarray, usual: np.ndarray) -
     return np.stack([resample(Volume(each, cells.grid.affine), space.grid).data for each in both])
 
 
-def _own_side_share(space: FeatureSpace, store: FeatureStore, task: Task) -> np.ndarray:
-    """How much of the maps' difference at a place and at its mirror image is at the place itself.
-
-    A bilateral cell cannot tell the sides apart, and must not show a one-sided effect on both.
-    """
+def _squared_difference(space: FeatureSpace, store: FeatureStore, task: Task) -> Volume:
+    """How much the adjusted maps themselves go with the target, around each voxel."""
     values, rows = store.take(store.coarse), np.flatnonzero(task.split.train)
     if task.confounds:
         task.confounds.remove(values)
     weights = task.weights(rows)
     contrast = weights * (task.y[rows] - np.average(task.y[rows], weights=weights))
     maps = space.maps(_in_rows(store, store.coarse, contrast @ values[rows]))
-    energy = smooth(Volume((maps**2).sum(axis=0), space.grid.affine), SIDE_SMOOTHING)
-    mirror = np.diag([-1.0, 1, 1, 1])
-    mirror[0, 3] = 2 * space.cells.grid.corners()[0].mean()
-    opposite = resample(energy, space.grid, mirror, extend=True)
-    return energy.data / np.maximum(energy.data + opposite.data, 1e-30)
+    return smooth(Volume((maps**2).sum(axis=0), space.grid.affine), EVIDENCE_SMOOTHING)
