@@ -113,18 +113,22 @@ def atrophied_cubes(study: Study) -> None:
     )
 
 
-def changed_scan(scan: Volume, labels: Volume, change: float, sham: list[int]) -> Volume:
-    """The scan through a sham warp and the five changes, in one interpolation."""
+def changed_scan(scan: Volume, labels: Volume, change: float, person: int, sham: int) -> Volume:
+    """The scan through a sham warp and the five changes, in one interpolation.
+
+    `sham` is 1, or -1 for the opposite warp, which blurs just as much.
+    """
     regions = []
     for own, radius, sign in FIVE_REGIONS.values():
         x, y, z = move(labels.affine, np.array(np.nonzero(np.isin(labels.data, own)), float)).mean(
             axis=1
         )
         regions.append(Region((x, y, z), radius, sign * change))
-    rng, points = np.random.default_rng(sham), centres(scan.grid)
+    rng, points = np.random.default_rng([SEED, person, 0]), centres(scan.grid)
     # Up to half a voxel off the grid, so that changed and unchanged places are blurred alike.
     shift = (rng.uniform(-0.5, 0.5, (3, 1)) * scan.grid.spacing.mean()).astype(np.float32)
-    points += shift + SHAM_SIZE * sample(random_field(scan.grid, rng, SHAM_LENGTH), points)[:3]
+    field = sample(random_field(scan.grid, rng, SHAM_LENGTH), points)[:3]
+    points += sham * (shift + SHAM_SIZE * field)
     return as_volume(sample(scan, before_resizing(points, regions)), scan.grid)
 
 
@@ -134,10 +138,11 @@ def changed_images(table: Path, work: Path, cached: bool) -> None:
         scan, regions = read_image(table.parent / t1w), read_labels(table.parent / labels)
         for level in ("control", *CHANGES):
             name = f"sub-{level}x{person}"
-            # With no change, the copy gets another sham warp: it would equal its control.
-            sham, change = [SEED, person, int(level == 0)], level / 100 if level != "control" else 0
+            # With no change, the copy gets the opposite sham warp: it would equal its control.
+            sham, change = -1 if level == 0 else 1, level / 100 if level != "control" else 0
             write_image(
-                work / "images" / f"{name}.nii.gz", changed_scan(scan, regions, change, sham)
+                work / "images" / f"{name}.nii.gz",
+                changed_scan(scan, regions, change, person, sham),
             )
             rows.append({"participant_id": name, "t1w": f"{name}.nii.gz"})
     write_table(work / "images" / "scans.tsv", pd.DataFrame(rows))

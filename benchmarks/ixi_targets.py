@@ -65,7 +65,8 @@ def inverse_q(features: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def leave_one_out(study: Study) -> None:
     design = prediction_design(study, SEX)
-    features = features_of(study, design.scans).reshape(len(design), -1)
+    wavelets = features_of(study, design.scans)[..., : space_of(study).basis.size]
+    features = wavelets.reshape(len(design), -1)
 
     def ours(columns: int | None = None) -> np.ndarray:
         # A width of a half is gamma="auto", and the cost counts in widths squared.
