@@ -17,6 +17,13 @@ from ravenry.imaging.template import load_template
 from ravenry.learning.space import FeatureSpace
 
 RESOLUTION = 2
+SPLIT_TESTS = (
+    "distance",
+    "flda_permutation",
+    "flda_bootstrap",
+    "kfda_permutation",
+    "kfda_bootstrap",
+)
 
 
 def processed(table: Path, out: Path, *, cached: bool = False) -> Study:

@@ -11,7 +11,7 @@ import argparse
 from collections.abc import Iterator
 
 import numpy as np
-from benchmarks.cohorts import print_table
+from benchmarks.cohorts import SPLIT_TESTS, print_table
 from scipy import ndimage, stats
 from threadpoolctl import threadpool_limits
 
@@ -35,13 +35,6 @@ CASES = (
     "three groups, confounded covariate",
     "continuous, confounded covariate",
     "rescans, sites, covariate and unequal groups",
-)
-SPLIT_TESTS = (
-    "distance",
-    "flda_permutation",
-    "flda_bootstrap",
-    "kfda_permutation",
-    "kfda_bootstrap",
 )
 TESTS = ("`p_value`", "`accuracy_p_value`", "max-T", "TFCE", *SPLIT_TESTS)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pandas as pd
-from benchmarks.cohorts import print_table
+from benchmarks.cohorts import SPLIT_TESTS, print_table
 from benchmarks.shape_cases import SITES, bulge_centre, bulged, rotated
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
@@ -33,13 +33,6 @@ SIMULATIONS = 2000
 COPIES = 40
 SIDES = {"oasis, right": 47, "oasis, left": 48}
 TRACED = "hippocampi"
-SPLIT_TESTS = (
-    "distance",
-    "flda_permutation",
-    "flda_bootstrap",
-    "kfda_permutation",
-    "kfda_bootstrap",
-)
 
 
 class Cohort:
