@@ -120,8 +120,20 @@ def in_parts(function: Callable, length: int, *arguments: Any) -> None:
     if _alone():
         function(0, length, *arguments)
         return
-    edges = np.linspace(0, length, _threads * PARTS_PER_THREAD + 1).astype(int).tolist()
-    each(lambda part: function(*part, *arguments), list(zip(edges, edges[1:], strict=False)))
+    count = _threads * PARTS_PER_THREAD
+    parts = iter([(length * n // count, length * (n + 1) // count) for n in range(count)])
+
+    def work() -> None:
+        for part in parts:
+            function(*part, *arguments)
+
+    # The caller works too: waking a thread for each part would cost more than a short part takes.
+    helpers = [_pool(_threads).submit(work) for _ in range(_threads - 1)]
+    try:
+        work()
+    finally:
+        for helper in helpers:
+            helper.result()
 
 
 def each(function: Callable, items: Any) -> list:
