@@ -2,9 +2,9 @@
 
     python -m benchmarks.null_p_values [--cohorts 1000]
 
-Each generated cohort has 40 people and small smooth maps. The accuracy's test runs the whole
-procedure, with three folds and 19 permutations, on every fifth cohort. The split-sample tests run
-on every second.
+Each generated cohort has 40 people and three small smooth maps. The accuracy's test chooses among
+the default features, costs and widths, with three folds and 19 permutations, on every fifth cohort.
+The split-sample tests run on every second.
 """
 
 import argparse
@@ -15,16 +15,21 @@ from benchmarks.cohorts import SPLIT_TESTS, print_table
 from scipy import ndimage, stats
 from threadpoolctl import threadpool_limits
 
+from ravenry.cohort.settings import default_settings
+from ravenry.imaging.volume import Volume
 from ravenry.inference.design import Design, curved
 from ravenry.inference.voxelwise import corrected, permute_maps
+from ravenry.learning.bilateral import CELL_MM, BilateralCells
 from ravenry.learning.kfda import regional_kfda_test
-from ravenry.learning.machine import Search, coarse_features
+from ravenry.learning.machine import coarse_features
 from ravenry.learning.split_tests import split_results
-from ravenry.learning.splits import Scheme
 from ravenry.learning.store import FeatureStore
 from ravenry.learning.validation import Procedure
 
-PEOPLE, SHAPE = 40, (6, 6, 6)
+PEOPLE, TISSUES, SHAPE = 40, 3, (6, 4, 4)
+BRAIN = Volume(np.ones(SHAPE, np.float32), np.diag([CELL_MM] * 3 + [1]))
+CELLS = BilateralCells.of(BRAIN)
+LEARNING = default_settings()["learning"] | {"folds": 3, "repeats": 1, "inner_folds": 2}
 CASES = (
     "equal groups",
     "8 against 32",
@@ -43,7 +48,8 @@ def null_cohort(case: str, rng: np.random.Generator) -> tuple[np.ndarray, Design
     """Skewed maps that depend on the site and the covariate, as the target does, but not on it."""
 
     def maps(count: int) -> np.ndarray:
-        noise = ndimage.gaussian_filter(rng.normal(size=(count, *SHAPE)), (0, 0.7, 0.7, 0.7))
+        white = rng.normal(size=(count, TISSUES, *SHAPE))
+        noise = ndimage.gaussian_filter(white, 0.7, axes=(2, 3, 4))
         return np.exp(0.4 * noise.reshape(count, -1) / noise.std())
 
     age = rng.normal(size=PEOPLE) * ("covariate" in case)
@@ -74,23 +80,28 @@ def null_cohort(case: str, rng: np.random.Generator) -> tuple[np.ndarray, Design
 
 
 def p_values(values: np.ndarray, design: Design, seed: int) -> list[float]:
-    store, rng = FeatureStore.of(values[:, None]), np.random.default_rng(seed)
+    maps, rng = values.reshape(len(values), TISSUES, -1), np.random.default_rng(seed)
+    cells = [CELLS.features([BRAIN.holding(m.reshape(SHAPE)) for m in own]) for own in maps]
+    store = FeatureStore.of(np.concatenate([maps, cells], axis=2), maps.shape[2], CELLS)
     first, options = design.first_rows, {"permutations": 99, "seed": seed}
     tested = curved(design.take(first))
     coarse = coarse_features(store, first, tested)
     regions = [part @ part.T for part in np.split(coarse, 6, axis=1)]
     group = regional_kfda_test(coarse @ coarse.T, regions, tested, **options)
-    voxels = permute_maps(lambda part: values[first, part], np.ones(SHAPE, bool), tested, **options)
+    voxels = [
+        permute_maps(lambda part, own=own: own[:, part], BRAIN.data > 0, tested, **options)
+        for own in maps[first].swapaxes(0, 1)
+    ]
     accuracy, split = np.nan, [np.nan] * len(SPLIT_TESTS)
     if seed % 5 == 0:
-        procedure = Procedure(store, Search((5, 50), (1.0,), (1.0,)), Scheme("folds", 3, 1, 2))
+        procedure = Procedure.of(store, design, LEARNING)
         scores = procedure.out_of_fold(procedure.repeats(design, rng))[0]
         accuracy = procedure.permutation_test(design, first, scores, 19, rng).p_value
     if seed % 2 == 0 and (
         tables := split_results(coarse @ coarse.T, tested, **options)["split_tests"]
     ):
         split = [tables[0][name] for name in SPLIT_TESTS]
-    return [group.p_value, accuracy, *np.min(corrected([voxels])[0], axis=1), *split]
+    return [group.p_value, accuracy, *np.min(corrected(voxels), axis=(0, 2)), *split]
 
 
 def shares(p: np.ndarray) -> str:

@@ -164,6 +164,20 @@ def test_an_ambiguous_target_is_refused(read, values, cause):
         read(column(values), targets="x")
 
 
+@pytest.mark.parametrize("use", ["targets", "covariates"])
+@pytest.mark.parametrize("code", ["-999", "-999,00", "9999", "999.9", "99", "-9", "-1", "888"])
+def test_a_code_for_a_missing_value_is_not_read_as_a_number(read, use, code):
+    with pytest.raises(InputError, match=f"'x' is '{code}', which looks like a code.* 20 to 31"):
+        read(column([*range(20, 32), code, "-888"]), **{use: "x"})
+
+
+@pytest.mark.parametrize(
+    "values", [[*range(55, 85), 99], [*range(12), -1], [-1, 0, 1] * 4, [*range(12), 99.001, 950]]
+)
+def test_a_true_value_is_not_taken_for_a_code(read, values):
+    assert sorted(read(column(values), covariates="x").variables["x"].values()) == sorted(values)
+
+
 @pytest.mark.parametrize(
     "values",
     [("1,200.5", "22,000"), ("1.200,5", "22.000"), ("1\u00a0200,5", "22'000"), ("1200.5", "2.2e4")],

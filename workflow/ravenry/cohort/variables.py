@@ -11,6 +11,9 @@ from ravenry.cohort.roster import Scan
 
 Values = dict[str, float] | dict[str, str]
 MOST_CLASSES = 10  # a target with more distinct numbers is an amount
+# What statistics packages and study databases write for a missing number.
+MISSING_CODE = re.compile(r"-[1-9]|-?(99+[6-9]|99|77+7|88+8)|-(77|88|9[6-8])|-?99+\.9+")
+FEWEST_TO_JUDGE = 5
 
 
 @lru_cache(maxsize=2**16)
@@ -75,7 +78,23 @@ class Column:
         if not readings:
             odd = next(scan for scan in self.texts if scan not in by_point)
             raise self._fault(odd, "but other values have a decimal point. Use one mark")
+        self._refuse_codes(readings[0])
         return readings[0]
+
+    def _refuse_codes(self, values: dict[str, float]) -> None:
+        """A value such as -999 counts as a code if it lies over a whole range from the others."""
+        coded = {s: v for s, v in values.items() if MISSING_CODE.fullmatch(f"{v:.15g}")}
+        others = [value for scan, value in values.items() if scan not in coded]
+        if len(others) < FEWEST_TO_JUDGE:
+            return
+        low, high = min(others), max(others)
+        for scan, value in coded.items():
+            if 0 < high - low < max(low - value, value - high):
+                raise self._fault(
+                    scan,
+                    f"which looks like a code for a missing value, since the others are {low:g} to "
+                    f"{high:g}. Write n/a or, if it is a true value, {value + 0.001:.15g}",
+                )
 
     def classes(self) -> dict[str, str]:
         """The values, with spellings that differ in case or spaces as the most common one."""
