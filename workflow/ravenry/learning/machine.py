@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from ravenry.imaging.filters import smooth_voxels
 from ravenry.inference.design import Design
 from ravenry.learning import tuning
+from ravenry.learning.bilateral import BilateralCells
 from ravenry.learning.blocks import standardise
 from ravenry.learning.confounds import Confounds, has_confounds
 from ravenry.learning.kernels import squared_distances
@@ -129,7 +130,7 @@ class _Prepared:
             kernel, task.y[own], task.weights(own), np.array([PILOT_COST])
         )[0][0]
         weights = pilot @ self.values
-        relevance = _pooled(store.cells.kept, (weights / (np.abs(weights).max() or 1)) ** 2)
+        relevance = _pooled(store.cells, (weights / (np.abs(weights).max() or 1)) ** 2)
         return replace(
             self,
             values=self.values * relevance,
@@ -169,13 +170,20 @@ def coarse_features(store: FeatureStore, rows: np.ndarray, design: Design) -> np
     return values
 
 
-def _pooled(kept: np.ndarray, values: np.ndarray) -> np.ndarray:
+@lru_cache(maxsize=1)
+def _coverage(cells: BilateralCells) -> tuple[np.ndarray, np.ndarray]:
+    """The kept cells' flat indices, and the share of each one's surroundings that is kept."""
+    return np.flatnonzero(cells.kept), smooth_voxels(cells.kept, POOLING_CELLS)[cells.kept]
+
+
+def _pooled(cells: BilateralCells, values: np.ndarray) -> np.ndarray:
     """A value for each feature of the kept cells, averaged with its like in the nearby cells."""
-    columns = values.reshape(-1, kept.sum()).T
-    images = np.zeros((*kept.shape, columns.shape[1] + 1), np.float32)
-    images[kept] = np.c_[columns, np.ones(len(columns), np.float32)]
-    sums = smooth_voxels(images, POOLING_CELLS)[kept].T
-    return (sums[:-1] / sums[-1]).ravel()
+    places, coverage = _coverage(cells)
+    rows = values.reshape(-1, len(places))
+    images = np.zeros((cells.kept.size, len(rows)), np.float32)
+    images.T[:, places] = rows
+    sums = smooth_voxels(images.reshape(*cells.kept.shape, -1), POOLING_CELLS)
+    return (sums.reshape(images.shape).take(places, axis=0).T / coverage).ravel()
 
 
 def _kernel(distances: np.ndarray, width: float) -> np.ndarray:
@@ -191,25 +199,25 @@ def _fit(
     store: FeatureStore, task: Task, search: Search, counts: list[int], ranking: np.ndarray
 ) -> Fit:
     split, widths = task.split, search.kernel_widths
-    unranked = []
+    cells = None
     if UNRANKED in search.feature_counts:
         # No target goes into their scaling, so the inner folds share it.
-        unranked = [_Prepared.of(store, task, store.unranked, split.train, SPREAD_FLOOR)]
+        cells = _Prepared.of(store, task, store.unranked, split.train, SPREAD_FLOOR)
 
     def kernels(fold: int) -> Iterator[np.ndarray]:
         rows, distances = split.train & (split.folds != fold), list[np.ndarray]()
-        for cells in unranked:
+        if cells:
             distances += cells.by_relevance(store, task, rows).distances([len(cells.features)])
         if counts:
             ranked = _Prepared.of(store, task, ranking[fold].ravel(), rows)
             distances += ranked.distances([count * store.tissues for count in counts])
         return (_kernel(each, width) for each in distances for width in widths)
 
-    choice = tuning.choose(task, kernels, search.costs, favoured=len(unranked) * len(widths))
+    choice = tuning.choose(task, kernels, search.costs, favoured=len(widths) if cells else 0)
     which, width = divmod(choice.candidate, len(widths))
-    count = ([UNRANKED] * len(unranked) + counts)[which]
-    if count == UNRANKED:
-        chosen = unranked[0].by_relevance(store, task, split.train)
+    count = ([UNRANKED, *counts] if cells else counts)[which]
+    if cells and count == UNRANKED:
+        chosen = cells.by_relevance(store, task, split.train)
     else:
         chosen = _Prepared.of(store, task, ranking[-1, :count].ravel(), split.train)
     (distances,) = chosen.distances([len(chosen.features)])

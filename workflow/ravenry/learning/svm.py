@@ -49,17 +49,35 @@ def _optimise(
     return (top + bottom) / 2
 
 
+@loop
+def _follow_costs(
+    gram: np.ndarray,
+    weights: np.ndarray,
+    costs: np.ndarray,
+    labels: np.ndarray,
+    work: np.ndarray,
+    solutions: np.ndarray,
+    intercepts: np.ndarray,
+) -> None:
+    """Each cost starts from the last one's solution. `labels` are ±1, and `work` is zeros."""
+    low, high, coefficients, error = work[0], work[1], work[2], work[3]
+    for row in range(len(labels)):
+        error[row] = labels[row]
+    for index in range(len(costs)):
+        for row in range(len(labels)):
+            bound = costs[index] * weights[row] * labels[row]
+            low[row], high[row] = min(bound, 0.0), max(bound, 0.0)
+        intercepts[index] = _optimise(gram, low, high, coefficients, error)
+        for row in range(len(labels)):
+            solutions[index, row] = coefficients[row]
+
+
 def support_vector_machines(
     gram: np.ndarray, y: np.ndarray, weights: np.ndarray, costs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """(costs, rows) coefficients and the intercepts, for 0/1 labels and rising costs."""
-    coefficients, error = np.zeros(len(y)), 2.0 * y - 1.0
-    bounds = np.outer(costs, weights * error)
-    low, high = np.minimum(bounds, 0.0), np.maximum(bounds, 0.0)
-    solutions, intercepts = np.empty(bounds.shape), np.empty(len(costs))
-    for index in range(len(costs)):
-        intercepts[index] = _optimise(gram, low[index], high[index], coefficients, error)
-        solutions[index] = coefficients
+    solutions, intercepts = np.empty((len(costs), len(y))), np.empty(len(costs))
+    _follow_costs(gram, weights, costs, 2.0 * y - 1.0, np.zeros((4, len(y))), solutions, intercepts)
     return solutions, intercepts
 
 
