@@ -6,17 +6,20 @@ import pytest
 import yaml
 
 from ravenry.anatomy import measure_stage, segment_stage
+from ravenry.anatomy.quality import FIGURES
 from ravenry.cohort.errors import UnusableScan
 from ravenry.cohort.files import read_json, write_json
 from ravenry.cohort.jobs import ScanJob
 from ravenry.cohort.layout import TISSUES, Layout
 from ravenry.imaging.compiled import use_threads
 from ravenry.imaging.io import read_image, read_labels, write_image
+from ravenry.imaging.sampling import centres
 from ravenry.imaging.synthetic import synthetic_scan
 from ravenry.imaging.template import save_template
 from ravenry.imaging.volume import Volume
 from ravenry.registration import stage
 from ravenry.registration.affine import rotation
+from ravenry.registration.transform import Warp
 
 DEFAULTS = yaml.safe_load((Path(__file__).parents[2] / "config.yaml").read_text())
 STAGES = {"anatomy": segment_stage, "register": stage, "measure": measure_stage}
@@ -63,7 +66,9 @@ def test_native_files_lie_on_the_scans_own_grid_and_add_up(job):
     files, scan = job.files, read_image(job.inputs["t1w"])
     fractions = [read_image(files.probseg(tissue)) for tissue in TISSUES]
     mask, atlas = read_labels(files.brain_mask), read_labels(files.atlas)
-    assert all(image.grid.matches(scan.grid) for image in (*fractions, mask, atlas))
+    for image in (*fractions, mask, atlas):
+        assert image.grid.shape == scan.grid.shape
+        np.testing.assert_allclose(image.affine, scan.affine, atol=1e-3)
     np.testing.assert_allclose(sum(image.data for image in fractions), mask.data, atol=1e-5)
     assert scan.data[fractions[1].data > 0.9].mean() > scan.data[fractions[0].data > 0.9].mean()
     assert fractions[0].data[atlas.data == 99].mean() > 0.7
@@ -76,6 +81,18 @@ def test_each_map_has_its_tissues_mass(job):
         volume = mass(job.files.probseg(tissue))
         assert mass(job.files.ravens(tissue)) == pytest.approx(volume, rel=1e-3)
         assert record["volumes"][tissue.lower()] == pytest.approx(volume, rel=1e-4)
+
+
+def test_the_warps_figures_fall_with_a_misplaced_warp_and_follow_a_squeeze(job, template):
+    affine = np.array(read_json(job.files.record("anatomy"))["affine"])
+    brain, grid = read_image(job.files.corrected), template.grid.at(4)
+    field = np.zeros((*grid.shape, 4), np.float32)
+    field[..., 0] = 10 * np.sin(centres(grid)[0] / 20).reshape(grid.shape)
+    wrong = Warp.after(affine, Volume(field, grid.affine))
+    figures = measure_stage._warp_figures(wrong.pull(brain, grid), wrong, affine, template)
+    assert read_json(job.files.record("measure"))["qc"]["template_fit"] > 0.9
+    assert figures["template_fit"] < FIGURES["template_fit"].usable[0]
+    assert [figures["jacobian_min"], figures["jacobian_max"]] == pytest.approx([0.5, 1.5], abs=0.02)
 
 
 def test_ants_reproduces_the_warped_image_and_carries_the_template_back(job, template, tmp_path):

@@ -8,7 +8,7 @@ from ravenry.cohort.errors import UnusableScan
 from ravenry.imaging.io import read_image, read_labels
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres, resample, resample_labels
-from ravenry.imaging.volume import Volume, move
+from ravenry.imaging.volume import Grid, Volume, move
 from ravenry.registration.affine import align, rotation
 from ravenry.registration.rough import rough_warp
 
@@ -71,6 +71,11 @@ def turned(scan):
 
 
 HARDSHIPS = {
+    "z-scored": (
+        lambda scan: scan.holding((scan.data - scan.data.mean()) / scan.data.std()),
+        0.002,
+    ),
+    "lifted": (lambda scan: scan.holding(1000 * scan.data + 2000), 0.002),
     "strong shading": (shaded, 0.02),
     "hot voxels": (with_hot_voxels, 0.005),
     "turned by 30 degrees": (turned, 0.06),
@@ -109,6 +114,35 @@ def test_a_background_that_scaled_integers_left_just_above_zero_is_zero(phantom)
     np.testing.assert_allclose(lifted.data, clean.data, atol=1e-3)
 
 
+def test_zeros_that_pad_a_cut_off_head_count_as_the_images_edge_does(phantom, clean, template):
+    scan, truth = phantom
+    brain = sum(volume.data for volume in truth.values())
+    top = np.flatnonzero(brain.any(axis=(0, 1)))[-1] - 8
+    padded = scan.holding(scan.data * (np.arange(scan.data.shape[2]) < top))
+    assert clean.figures["out_of_view"] == 0
+    for cut in (padded, scan.holding(scan.data[..., :top])):
+        found = segment(conform(cut), template).figures["out_of_view"]
+        assert found == pytest.approx(brain[..., top:].sum() / brain.sum(), rel=0.35)
+
+
+def test_the_noise_figure_is_the_noise_over_white_matter(phantom, template):
+    scan = phantom[0]
+    noisy = scan.holding(scan.data + np.random.default_rng(1).normal(0, 0.1, scan.data.shape))
+    assert segment(conform(noisy), template).figures["noise"] == pytest.approx(0.1, rel=0.15)
+
+
+def test_large_ventricles_are_csf(phantom, template):
+    scan, truth = phantom
+    deep = rebin(template.depth, Grid(scan.data.shape, scan.affine / [[SIZE], [SIZE], [SIZE], [1]]))
+    wide = distance_transform_edt((truth["csf"].data < 0.8) | (deep.data < 25), 2.2) < 7
+    assert litres(scan.holding(wide)) > 0.08
+    changed = np.where(wide, LEVELS["csf"], scan.data)
+    result = segment(conform(scan.holding(changed)), template)
+    inside = resample(scan.holding(wide), result.gm.grid).data > 0.5
+    assert result.mask.data[inside].all()
+    assert (result.gm.data + result.wm.data)[inside].mean() < 0.1
+
+
 def test_lost_grey_matter_stays_visible_despite_the_priors(phantom, clean, template):
     scan, truth = phantom
     region = np.linalg.norm(centres(scan.grid).T - [-40, -20, -10], axis=1) < 20
@@ -125,7 +159,13 @@ def as_t2(scan, truth):
     return scan.holding(np.where(brain, 1.35 - scan.data, 0.4 * scan.data))
 
 
+def z_scored_in_a_mask(scan, truth):
+    brain = sum(volume.data for volume in truth.values()) > 0.1
+    return scan.holding(brain * (scan.data - scan.data[brain].mean()) / scan.data[brain].std())
+
+
 FAILURES = {
+    "z-scoring": z_scored_in_a_mask,
     "orientation": lambda scan, _: Volume(scan.data, np.diag([1, 1, -1, 1]) @ scan.affine),
     "T2": as_t2,
     "empty": lambda scan, _: scan.holding(0 * scan.data),
@@ -163,6 +203,14 @@ def test_the_priors_reach_the_edge_of_a_real_brain(real_data, template):
     labels = resample_labels(read_labels(real_data / "ixi/IXI033_dlmuse.nii.gz"), scan.grid)
     depth = warp.inverse(scan.grid, 4.0).pull(template.depth, scan.grid, extend=True).data
     assert np.mean(depth[labels.data > 1] < -1) < 0.04
+
+
+@pytest.mark.parametrize("name", ["highres", "thick_slices"])
+def test_real_heads_of_fine_and_thick_voxels_have_usual_tissues(real_data, template, name):
+    result = segment(conform(read_image(real_data / f"heads/{name}_T1w.nii.gz")), template)
+    assert 1.1 < litres(result.mask) < 1.9
+    assert 1.1 < litres(result.gm) / litres(result.wm) < 1.8
+    assert result.figures["out_of_view"] < 0.01
 
 
 def test_a_real_head_that_is_cut_off_is_measured_as_such(real_data, template):

@@ -5,7 +5,7 @@ from scipy import ndimage
 from ravenry.imaging.filters import coarsen, convolve, denoise, dilate, erode, smooth
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres, interleave, resample, sample, sample_labels
-from ravenry.imaging.synthetic import Region, resize_regions
+from ravenry.imaging.synthetic import Region, before_resizing
 from ravenry.imaging.volume import Volume, move
 
 
@@ -102,8 +102,8 @@ def test_denoising_removes_noise_and_keeps_an_edge():
 def test_a_resized_ball_changes_by_its_share(change):
     distance = np.linalg.norm(np.indices((60,) * 3) - 30, axis=0)
     ball = Volume(np.clip(9.5 - distance, 0, 1), np.eye(4))
-    resized = resize_regions(ball, [Region((30, 30, 30), 11, change)])
-    assert resized.data.sum() / ball.data.sum() == pytest.approx(1 + change, abs=0.01)
+    resized = sample(ball, before_resizing(centres(ball.grid), [Region((30, 30, 30), 11, change)]))
+    assert resized.sum() / ball.data.sum() == pytest.approx(1 + change, abs=0.01)
 
 
 @pytest.mark.parametrize(("own", "wanted"), [(0.75, 1), (1.5, 2), (3, 4), (1, 2)])

@@ -11,6 +11,7 @@ THICKEST_MM = 8.0
 NARROWEST_MM = 60.0
 ROUNDING = 1e-4  # of the brightest tissue: scaled integers bring a zero back as almost this much
 SAMPLED_VOXELS = 500_000
+BACKGROUND_SHARE = 0.1  # of an image, at the least
 
 
 def conform(scan: Volume) -> Volume:
@@ -24,6 +25,8 @@ def conform(scan: Volume) -> Volume:
     scan = scan.reoriented()
     stride = max(round((scan.data.size / SAMPLED_VOXELS) ** (1 / 3)), 1)
     values = scan.data[::stride, ::stride, ::stride]
+    if offset := _offset(values):
+        scan, values = scan.holding(scan.data - offset), values - offset
     values = values[values > 0]
     if values.size < 1000 or values.min() == values.max():
         raise UnusableScan("the image is empty, or has only one value")
@@ -39,3 +42,18 @@ def conform(scan: Volume) -> Volume:
         spacing = scan.grid.spacing
         scan = rebin(scan, scan.grid.at(spacing * np.ceil(0.59 / spacing)))
     return scan
+
+
+def _offset(values: np.ndarray) -> float:
+    """The background's level where a rescaling, as to z-scores, has moved it off 0; else 0."""
+    given = values[values != 0]
+    if 0 < given.size < (1 - BACKGROUND_SHARE) * values.size:
+        dark, bright = np.quantile(given, [0.05, 0.99])
+        if dark < -bright / 5:
+            raise UnusableScan(
+                "much of it is darker than its background of 0, as after z-scoring within a mask, "
+                "so its true zero is lost. Give the image from before that step"
+            )
+    lowest, low, top = np.quantile(values, [0.01, BACKGROUND_SHARE, 0.999])
+    # A background of plain noise is about as wide as it is far from 0.
+    return float(lowest) if abs(low) > max(4 * (low - lowest), 0.01 * (top - low)) else 0.0

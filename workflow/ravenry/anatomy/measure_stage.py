@@ -7,7 +7,7 @@ import numpy as np
 from ravenry.anatomy.quality import failures
 from ravenry.anatomy.ravens import ravens_maps
 from ravenry.anatomy.regions import label_scan, region_volumes
-from ravenry.anatomy.slices import HEAD_SLICES, WHITE, cut
+from ravenry.anatomy.slices import WHITE, cut
 from ravenry.cohort.files import read_json, replacing
 from ravenry.cohort.jobs import Record, ScanJob
 from ravenry.cohort.layout import TISSUES
@@ -49,7 +49,7 @@ def run(job: ScanJob) -> Record:
         "template_wm": (template.wm, 255.0),
         "ravens_gm": (maps[0], 100.0),
     }
-    with np.load(files.work / HEAD_SLICES) as head, replacing(files.qc_slices) as path:
+    with np.load(files.head_slices) as head, replacing(files.qc_slices) as path:
         np.savez_compressed(
             path,
             allow_pickle=False,

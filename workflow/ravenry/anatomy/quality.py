@@ -8,6 +8,7 @@ import numpy as np
 if TYPE_CHECKING:
     import pandas as pd
 
+MAD_TO_SD = 1.4826
 OUTLYING = 4.0  # robust standard deviations from the cohort's median
 SMALLEST_COHORT = 8  # fewer scans have no spread to compare with
 LOW, HIGH, EITHER = -1, 1, 0
@@ -55,7 +56,7 @@ FIGURES = {
         HIGH, 0.4,
     ),
     "out_of_view": Figure(
-        "Share of the brain cut off", "", "Share of the brain that lies outside the image.",
+        "Share of the brain cut off", "", "Share of the brain that is missing from the image.",
         HIGH, sound=(0, 0.01), usable=(0, 0.1),
     ),
     "voxel_mm": Figure(
@@ -96,7 +97,7 @@ def _deviations(qc: "pd.DataFrame") -> "pd.DataFrame":
         if figure.least_spread is not None and name in qc and qc[name].notna().any():
             logs = qc[name].astype(float).clip(lower=1e-6).apply(np.log)
             centred = logs - logs.median()
-            z = centred / max(1.4826 * centred.abs().median(), figure.least_spread)
+            z = centred / max(MAD_TO_SD * centred.abs().median(), figure.least_spread)
             scores[name] = z.abs() if figure.bad == EITHER else z * figure.bad
     return scores
 

@@ -13,7 +13,8 @@ from ravenry.anatomy.brain_mask import (
     intracranial,
     without_skull,
 )
-from ravenry.anatomy.tissues import MAD_TO_SD, classify, estimate
+from ravenry.anatomy.quality import MAD_TO_SD
+from ravenry.anatomy.tissues import classify, estimate
 from ravenry.cohort.errors import UnusableScan
 from ravenry.imaging.filters import coarsen, denoise, dilate, erode
 from ravenry.imaging.sampling import as_volume, centres, interleave, sample
@@ -28,6 +29,7 @@ LEAST_FIT = 0.27
 ESTIMATION_MM = 2.0
 DENOISING = 4.0  # neighbours within this many noise deviations are averaged
 SCALP_MM = (4.0, 16.0)
+OUTLINE_MM = 4.0  # how far a whole brain's outline may lie inside the affinely placed template's
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
     affine = _place(small, template)
     warp = rough_warp(small, template, affine)
     box = _box_around(warp, template, scan.grid, mask)
-    head, scan = scan.grid, scan.crop(box)
+    scan = scan.crop(box)
     layers = (template.gm, template.wm, template.nuclei, template.depth)
     stack = template.gm.holding(interleave([layer.data for layer in layers]))
     priors = warp.inverse(scan.grid, 4.0).pull(stack, scan.grid, extend=True).data
@@ -84,13 +86,12 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
     gm, wm = (as_volume(fraction, placed, tissue) for fraction in fractions[:2])
     share = brain_share(wm, priors[..., 0] + priors[..., 1])
     shading = shading_at(log_shading, model.points)
-    # By the affine, since the warp squeezes the template into whatever the image shows.
-    brain = move(affine, centres(template.grid.at(4.0), coarsen(template.mask, 4.0).data > 0.5))
+    stripped = _is_stripped(small, warp, template)
     figures = {
         "noise": noise / float(np.median(shading)),
         "contrast": 1 - intensities.gm,
         "shading": float(np.divide(*np.percentile(shading, [99, 1]))),
-        "out_of_view": 1 - _share_in_view(brain, head),
+        "out_of_view": _share_cut_off(small, affine, template, stripped),
     }
     return Segmentation(
         mask=Volume(inside, placed.affine),
@@ -98,7 +99,7 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
         gm=gm.holding(gm.data * share),
         wm=wm.holding(wm.data * share),
         affine=pose @ affine,
-        stripped=_is_stripped(small, warp, template),
+        stripped=stripped,
         figures=figures,
     )
 
@@ -153,9 +154,14 @@ def _not_removed(scan: Volume, depth: np.ndarray) -> np.ndarray:
     return erode(dilate(scan.data > 0, 2.0, spacing), 2.0, spacing) | (depth > CERTAIN_MM)
 
 
-def _share_in_view(points: np.ndarray, grid: Grid) -> float:
-    indices = move(np.linalg.inv(grid.affine), points)
-    return float(((indices > -0.5) & (indices < np.array(grid.shape)[:, None] - 0.5)).all(0).mean())
+def _share_cut_off(scan: Volume, affine: np.ndarray, template: Template, stripped: bool) -> float:
+    """The share of the brain beyond the image, or in the zeros that it has been padded with."""
+    seen = dilate(scan.data > 0, OUTLINE_MM, scan.grid.spacing)
+    if not stripped:
+        seen = erode(seen, OUTLINE_MM, scan.grid.spacing)
+    # By the affine, since the warp squeezes the template into whatever the image shows.
+    brain = move(affine, centres(template.grid.at(4.0), coarsen(template.mask, 4.0).data > 0.5))
+    return float(np.mean(sample(scan.holding(seen), brain) < 0.5))
 
 
 def _is_stripped(scan: Volume, warp: Warp, template: Template) -> bool:

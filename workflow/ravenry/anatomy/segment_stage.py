@@ -8,7 +8,7 @@ import numpy as np
 
 from ravenry.anatomy.conform import conform
 from ravenry.anatomy.segment import Segmentation, segment
-from ravenry.anatomy.slices import HEAD_SLICES, WHITE, cut
+from ravenry.anatomy.slices import WHITE, cut
 from ravenry.cohort.errors import UnusableScan
 from ravenry.cohort.files import replacing
 from ravenry.cohort.jobs import Record, ScanJob
@@ -55,7 +55,7 @@ def run(job: ScanJob) -> Record:
     each(lambda output: write(*output), outputs)
     white = np.median(sample(scan, centres(result.wm.grid, result.wm.data > 0.5)[:, ::20]))
     head = cut(template.grid, {"head": (scan, WHITE / white)}, partial(move, result.affine))
-    with replacing(files.work / HEAD_SLICES) as path:
+    with replacing(files.head_slices) as path:
         np.savez_compressed(path, allow_pickle=False, **head)
     used = [name for name in ("t1w", "brain_mask", "tissues") if name in job.inputs]
     return {

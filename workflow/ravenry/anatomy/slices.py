@@ -12,7 +12,6 @@ from ravenry.imaging.volume import Grid, Volume
 VIEWS = {"sagittal": (0, 0.35), "coronal": (1, 0.49), "axial": (2, 0.52)}
 MARGIN_MM = 8  # shows the skull
 WHITE = 200  # the grey level of white matter
-HEAD_SLICES = "head.npz"  # in a scan's work folder; only the anatomy stage sees the head
 
 
 def cut(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ravenry.anatomy.bias import BiasModel, shading_at
+from ravenry.anatomy.quality import MAD_TO_SD
 from ravenry.cohort.errors import UnusableScan
 from ravenry.imaging.compiled import in_parts, loop
 from ravenry.imaging.sampling import single
@@ -17,7 +18,6 @@ from ravenry.imaging.volume import Volume
 CSF, GM, WM, NUCLEUS, CSF_GM, GM_WM, CSF_WM = range(7)
 BINS, BRIGHTEST = 1024, 1.6
 ROUNDS = 8
-MAD_TO_SD = 1.4826
 # Inside the brain any tissue may lie anywhere, so that the scan decides and not the template.
 PRIOR_FLOOR = 0.03
 VENTRICLE_DEPTH_MM = 12.0

@@ -64,6 +64,11 @@ class ScanFiles:
         return self.work / f"{stage}.json"
 
     @property
+    def head_slices(self) -> Path:
+        """For the QC picture: only the anatomy stage sees the head."""
+        return self.work / "head.npz"
+
+    @property
     def qc_slices(self) -> Path:
         return self.work / "qc_slices.npz"
 

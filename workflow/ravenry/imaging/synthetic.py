@@ -46,12 +46,6 @@ def before_resizing(points: np.ndarray, regions: Sequence[Region]) -> np.ndarray
     return points
 
 
-def resize_regions(volume: Volume, regions: Sequence[Region]) -> Volume:
-    """The image with these regions grown or shrunk, by trilinear interpolation."""
-    points = before_resizing(centres(volume.grid), regions)
-    return as_volume(sample(volume, points), volume.grid)
-
-
 def random_field(grid: Grid, rng: np.random.Generator, length: float) -> Volume:
     """Four smooth channels of unit variance over the box of `grid`."""
     margin = 4

@@ -59,9 +59,6 @@ class Grid:
         high = np.minimum(np.ceil(indices.max(axis=1)) + 1, self.shape).astype(int)
         return tuple(map(slice, low.tolist(), high.tolist()))
 
-    def matches(self, other: "Grid") -> bool:
-        return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-3)
-
 
 @dataclass(frozen=True, eq=False)
 class Volume:

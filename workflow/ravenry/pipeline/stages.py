@@ -22,7 +22,7 @@ STAGES = (
         "anatomy",
         ("template",),
         ("t1w", "brain_mask", "tissues"),
-        lambda f: [f.brain_mask, *map(f.probseg, TISSUES), f.corrected, f.work / "head.npz"],
+        lambda f: [f.brain_mask, *map(f.probseg, TISSUES), f.corrected, f.head_slices],
     ),
     Stage(
         "register",

@@ -28,7 +28,7 @@ def run(job: ScanJob) -> Record:
     warp = register(layers, template, affine, job.settings)
     write_warp(job.files.to_template, warp)
     write_warp(job.files.from_template, warp.inverse(grid, _inverse_spacing(grid, job.settings)))
-    return {"engine": job.settings["registration"]["engine"]}
+    return {}
 
 
 def register(
