@@ -3,4 +3,4 @@
 from ravenry.pipeline.cohort_job import run_analysis
 from ravenry.shape import cohort_stage
 
-run_analysis("shapes", cohort_stage.run)
+run_analysis("shapes", cohort_stage.run, cohort_stage.of_another_target)

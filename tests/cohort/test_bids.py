@@ -36,6 +36,28 @@ def test_sessions_take_their_own_variables_and_their_persons(read, bids):
     assert list(cohort.variables["sex"].values()) == ["F", "F", "M"]
 
 
+def test_a_session_without_an_age_does_not_get_its_persons(read, bids):
+    folder = bids(
+        *("sub-01_ses-1_T1w", "sub-01_ses-2_T1w", "sub-02_ses-1_T1w"),
+        participants="participant_id\tage\n01\t20\n02\t30\n",
+        sessions="session_id\tage\n1\t21\n2\tn/a\n",
+    )
+    assert read(folder, covariates="age").variables["age"] == {
+        "sub-01_ses-1": 21,
+        "sub-02_ses-1": 30,
+    }
+    with pytest.raises(InputError, match="is '20', but '21' in sub-01_sessions.tsv, line 2"):
+        read(folder, participants=str(folder / "participants.tsv"))
+
+
+def test_a_session_that_the_filter_empties_keeps_its_row(read, bids):
+    cohort = read(
+        bids("sub-01_ses-1_acq-b_T1w", "sub-01_ses-2_acq-a_T1w"), bids_filter={"acq": "a"}
+    )
+    assert images(cohort) == ["sub-01_ses-2_acq-a"]
+    assert {scan.name for scan in cohort.scans} == {"sub-01_ses-1", "sub-01_ses-2"}
+
+
 def test_the_last_run_is_taken_and_said_unless_a_filter_chooses(read, bids):
     folder = bids("sub-01_run-2_T1w", "sub-01_run-10_T1w", "sub-02_T1w")
     cohort = read(folder)

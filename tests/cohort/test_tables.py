@@ -167,12 +167,62 @@ def test_an_ambiguous_target_is_refused(read, values, cause):
 @pytest.mark.parametrize("use", ["targets", "covariates"])
 @pytest.mark.parametrize("code", ["-999", "-999,00", "9999", "999.9", "99", "-9", "-1", "888"])
 def test_a_code_for_a_missing_value_is_not_read_as_a_number(read, use, code):
-    with pytest.raises(InputError, match=f"'x' is '{code}', which looks like a code.* 20 to 31"):
+    with pytest.raises(InputError, match=f"'x' is '{code}', which looks like a code"):
         read(column([*range(20, 32), code, "-888"]), **{use: "x"})
 
 
+@pytest.mark.parametrize("use", ["targets", "covariates"])
+@pytest.mark.parametrize("classes", ["MF", "012"])
+def test_a_code_for_a_missing_value_is_no_class(read, use, classes):
+    table, kinds = column([*classes * 4, "-999"]), {"x": "classification"}
+    with pytest.raises(InputError, match="'x' is '-999', which looks like a code"):
+        read(table, target_kinds=kinds, **{use: "x"})
+
+
 @pytest.mark.parametrize(
-    "values", [[*range(55, 85), 99], [*range(12), -1], [-1, 0, 1] * 4, [*range(12), 99.001, 950]]
+    "values, kinds, expected",
+    [
+        ([1, 2, 3] * 3, {}, str),
+        ([101, 205, 307] * 3, {}, str),
+        ([-1, 0, 1] * 3, {}, str),
+        ([1, 2, 3] * 3, {"x": "regression"}, float),
+        ([0, 0.5, 1] * 3, {}, float),
+        ([*range(20, 28)] * 3, {}, float),
+        (range(8), {}, float),
+    ],
+)
+def test_a_covariate_of_a_few_recurring_whole_numbers_is_categories(read, values, kinds, expected):
+    found = read(column(values), covariates="x", target_kinds=kinds).variables["x"]
+    assert set(map(type, found.values())) == {expected}
+
+
+def test_an_odd_cell_does_not_hide_a_column_from_the_check_for_confounds(read):
+    ages = [*range(60, 70), "90+", -999]
+    rows = (f"{n},{n}.nii,{'ab'[n % 2]},{age},{n % 3 + 1}" for n, age in enumerate(ages))
+    cohort = read("\n".join(["participant_id,t1w,group,age,scanner", *rows]), targets="group")
+    assert list(cohort.columns["age"].values()) == ages[:10]
+    assert set(cohort.columns["scanner"].values()) == {"1", "2", "3"}
+
+
+@pytest.mark.parametrize(
+    "first, second",
+    [("15/01/2020", "03/06/2022"), ("15012020", "03062022"), ("12-30-2020", "01-02-2021")],
+)
+def test_sessions_named_by_dates_that_end_with_the_year_are_taken_as_listed(read, first, second):
+    cohort = read(f"participant_id,session_id,t1w\n1,{first},a\n1,{second},b")
+    assert [scan.inputs["t1w"].name for scan in cohort.scans] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "first, second", [("2020-12-30", "2021-01-02"), ("20201230", "20210102"), ("m9", "m12")]
+)
+def test_counts_and_dates_that_start_with_the_year_order_sessions(read, first, second):
+    cohort = read(f"participant_id,session_id,t1w\n1,{second},b\n1,{first},a")
+    assert [scan.inputs["t1w"].name for scan in cohort.scans] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "values", [[*range(55, 85), 99], [*range(12), -1], [*range(12), 99.001, 950]]
 )
 def test_a_true_value_is_not_taken_for_a_code(read, values):
     assert sorted(read(column(values), covariates="x").variables["x"].values()) == sorted(values)

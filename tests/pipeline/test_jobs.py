@@ -2,15 +2,19 @@
 
 import sys
 
+import pandas as pd
 import pytest
 
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.files import read_json, write_json
+from ravenry.imaging.template import save_template
 from ravenry.pipeline.checking import check
-from ravenry.pipeline.cohort_job import run_target, step
+from ravenry.pipeline.cohort_job import run_analysis, run_target, step
 from ravenry.pipeline.fit_job import run_batch
 from ravenry.pipeline.scan_job import run_stage
 from ravenry.pipeline.staging import claim, plan_run, stage
+from ravenry.pipeline.tables import run_tables
+from ravenry.shape.cohort_stage import of_another_target
 
 
 @pytest.fixture
@@ -60,6 +64,46 @@ def test_a_step_removes_only_what_it_wrote(plan, tmp_path):
     assert record["files"] == ["group/group/error.json"]
 
 
+def test_an_earlier_targets_shapes_stay_until_it_is_asked_again(plan, called, tmp_path):
+    folder = tmp_path / "out/group/shape/mask"
+
+    def analyse(target, name):
+        def write(study):
+            for place in (target, "aligned"):
+                write_json(folder / place / name, 1)
+
+        scans = plan(command="shape", targets=[target]).study["scans"]
+        write_json(tmp_path / "out/work/steps/tables.json", {"scans": scans})
+        called("")
+        run_analysis("shapes", write, of_another_target)
+        return {str(file.relative_to(folder)) for file in folder.glob("*/*")}
+
+    analyse("group", "1")
+    assert analyse("Sex", "2") == {"group/1", "Sex/2", "aligned/2"}
+    assert analyse("group", "3") == {"group/3", "Sex/2", "aligned/3"}
+
+
+def test_masks_do_not_replace_a_study_of_images(plan):
+    plan()
+    with pytest.raises(InputError, match="holds the results of `ravenry run`"):
+        plan(command="shape")
+
+
+def test_an_outlier_of_the_cohort_is_flagged_in_its_table(plan, template):
+    layout = plan().request.layout
+    save_template(template, layout.template)
+    for n in range(8):
+        files, volumes = layout.scan(f"sub-{n}"), {"gm": 7e5, "wm": 5e5, "csf": 3e5, "icv": 15e5}
+        qc = {"noise": 0.08 if n == 3 else 0.02 + n / 1000}
+        more = {"failures": [], "notes": [], "stripped": True}
+        write_json(files.record("measure"), {"qc": qc, "volumes": volumes} | more)
+        write_json(files.record("features"), {"status": "ok"})
+    run_tables()
+    scans = pd.read_csv(layout.scans_table, sep="\t")
+    assert list(scans["status"]) == ["ok"] * 3 + ["flagged"] + ["ok"] * 4
+    assert scans["reason"][3] == "Noise 0.08 is unusual for this cohort"
+
+
 def test_a_target_sees_the_other_columns_whatever_else_is_asked(plan, called, tmp_path):
     alone, both = plan(), plan(targets=["Sex", "group"])
     assert alone.steps["group.target"].basis == both.steps["group.target"].basis
@@ -68,7 +112,7 @@ def test_a_target_sees_the_other_columns_whatever_else_is_asked(plan, called, tm
     seen = []
     run_target(lambda study, target: seen.append(study))
     assert list(seen[0].variables) == ["group", "icv"]
-    assert seen[0].others.loc["sub-5"].to_dict() == {"age": 35, "sex": 1}
+    assert seen[0].others.loc["sub-5"].to_dict() == {"age": 35, "dose": 5, "sex": 1}
 
 
 def test_a_file_renamed_to_another_format_is_tried_again(plan, tmp_path):

@@ -47,3 +47,11 @@ def test_the_lock_and_the_conda_environment_agree():
     in_conda = dict(line.split("==") for line in environment["dependencies"][-1]["pip"])
     assert in_conda.items() <= pins.items()
     assert {name for name in needed if not name.startswith("snakemake")} <= set(in_conda)
+
+
+def test_a_model_records_every_per_scan_setting_and_knows_every_engine():
+    from ravenry.learning import model
+    from ravenry.registration.stage import ENGINES
+
+    assert set(model.SCAN_SETTINGS) == {key for stage in STAGES for key in stage.settings}
+    assert set(model.ENGINES) == set(ENGINES)

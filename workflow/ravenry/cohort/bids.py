@@ -39,15 +39,17 @@ def candidates(
 ) -> Iterator[tuple[str, str | None, list[Path]]]:
     """Each person, session and its images for `role` that pass the filter.
 
-    Sessions without such an image are left out. A person without any comes once, with none.
+    Sessions that have no image for `role`, or that a `ses` filter drops, are left out. A person
+    without any other comes once, with no image.
     """
     pattern = rf"sub-.*_({SUFFIXES[role]})\.(nii|nii\.gz|mgz)"
+    sessions = {key: value for key, value in wanted.items() if key == "ses"}
     for person in filter(Path.is_dir, _entries(root, "sub-.+")):
         visits = {None: person} | {visit.name: visit for visit in _entries(person, "ses-.+")}
         found = {
-            session: images
+            session: _filtered(images, wanted)
             for session, folder in visits.items()
-            if (images := _filtered(_entries(folder / "anat", pattern), wanted))
+            if (images := _filtered(_entries(folder / "anat", pattern), sessions))
         }
         for session, images in (found or {None: []}).items():
             yield person.name, session, images

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.jobs import ICV, Settings, Target
 from ravenry.cohort.roster import IDS, ROLES, Roster, Scan, in_order, read_roster, unordered_people
 from ravenry.cohort.tables import column_key
-from ravenry.cohort.variables import MOST_CLASSES, Column, Values
+from ravenry.cohort.variables import MOST_CLASSES, Column, Values, may_be_categories
 from ravenry.cohort.wording import listing, suggestion
 
 RESERVED_FOLDERS = ("shape", "aligned")
@@ -84,10 +84,25 @@ def _add_target(cohort: Cohort, name: str, kind: str | None) -> None:
         cohort.variables[name] = numbers
         cohort.targets.append(Target(name, folder, "regression"))
     else:
+        column.refuse_coded_class()
         cohort.variables[name] = classes = column.classes()
         if len(found := set(classes.values())) == 1:
             raise InputError(f"Target '{name}' has only one class, '{found.pop()}'.")
         cohort.targets.append(Target(name, folder, "classification"))
+
+
+def _covariate(column: Column, kind: str | None, notes: list[str]) -> Values:
+    numbers = _numbers(column, kind)
+    # Adjusting for categories also removes a trend, but a trend would leave categories' effects.
+    if numbers and not kind and may_be_categories(numbers):
+        notes.append(
+            f"The few whole numbers of {column.name} count as categories. For an amount, "
+            f"--set target_kinds.{column.name}=regression."
+        )
+    elif numbers:
+        return numbers
+    column.refuse_coded_class()
+    return column.classes()
 
 
 def _add_covariate(cohort: Cohort, name: str, kind: str | None, fitting: bool) -> None:
@@ -96,7 +111,7 @@ def _add_covariate(cohort: Cohort, name: str, kind: str | None, fitting: bool) -
             cohort.roster.notes.append("The covariate icv is measured, not read from the table.")
         return
     column = _column(cohort, name, "a covariate" if fitting else "a covariate of the model")
-    values = cohort.variables.get(name) or _numbers(column, kind) or column.classes()
+    values = cohort.variables.get(name) or _covariate(column, kind, cohort.roster.notes)
     cohort.variables[name] = values
     if fitting and len(set(values.values())) == 1:
         raise InputError(f"Covariate '{name}' is the same for every scan. Leave it out.")
@@ -137,17 +152,16 @@ def _add_variables(cohort: Cohort, settings: Settings, problems: list[str]) -> N
 
 
 def _add_columns(cohort: Cohort) -> None:
-    """Leave out what does not parse, constants, and words that name scans rather than groups."""
+    """Leave out constants, and words that name scans rather than groups."""
     roster, scans = cohort.roster, cohort.active
     for key in sorted(set(roster.columns) - roster.repeated - {*IDS, *ROLES, ICV}):
         column = Column(key, key, scans)
-        with suppress(InputError):
-            numbers = column.numbers()
-            values = numbers or column.classes()
-            distinct = len(set(values.values()))
-            names = distinct == len(values) or distinct > max(MOST_CLASSES, len(values) / 2)
-            if distinct > 1 and (numbers or not names):
-                cohort.columns[key] = values
+        numbers = column.legible_numbers()
+        values = numbers if numbers and not may_be_categories(numbers) else column.classes()
+        distinct = len(set(values.values()))
+        names = distinct == len(values) or distinct > max(MOST_CLASSES, len(values) / 2)
+        if distinct > 1 and (values is numbers or not names):
+            cohort.columns[key] = values
 
 
 def read_cohort(settings: Settings, problems: list[str]) -> Cohort:

@@ -26,6 +26,8 @@ from ravenry.cohort.wording import counted, listing, suggestion
 
 IDS = ("participant_id", "session_id")
 ROLES = ("t1w", "brain_mask", "tissues", "segmentation")
+LONGEST_COUNT = 5  # more digits may be a date that starts with the day
+YEAR_FIRST = re.compile(r"\D*(19|20)\d\d(\D\d\d?\D|0[1-9]|1[0-2])")
 
 
 @dataclass
@@ -169,12 +171,13 @@ def _meaning(text: str) -> float | str:
 
 
 def _contradictions(scan: Scan, row: Row) -> list[str]:
-    """Where `row` differs from the scan's own row in the table of scans."""
+    """Where `row` differs from what another table has said of the scan."""
     return [
-        f"{row.place}: '{key}' of {scan.name} is {text!r}, but {scan.cells[key]!r} in {scan.place}."
+        f"{row.place}: '{key}' of {scan.name} is {text!r}, but {scan.cells[key]!r} in "
+        f"{scan.places[key]}."
         for key, text in row.cells.items()
         if key not in IDS + ROLES
-        and scan.places.get(key) == scan.place
+        and key in scan.cells
         and _meaning(text) != _meaning(scan.cells[key])
     ]
 
@@ -204,7 +207,11 @@ def _join(roster: Roster, table: Table, people: dict[str, list[Scan]], owner: st
         earlier = seen.setdefault((person, visit), row)
         if earlier is not row:
             roster.problems.append(f"{row.place} repeats {person}, as in {earlier.place}.")
+            continue
         for scan in scans:
+            if owner:  # a visit's missing age is not the person's age at another visit
+                for key in set(table.columns) - {*IDS}:
+                    scan.cells.pop(key, None)
             roster.problems += _contradictions(scan, row)
             scan.take(row)
             scan.listed = rank if session else scan.listed
@@ -262,10 +269,22 @@ def _check_files(roster: Roster) -> None:
                 )
 
 
+def _count_up(sessions: list[str]) -> bool:
+    """Whether the names differ only in one count, or are dates that start with the year."""
+    if len({re.sub(r"\d+", "", session) for session in sessions}) > 1:
+        return False
+    runs = zip(*(re.findall(r"\d+", session) for session in sessions), strict=False)
+    varying = [digits for digits in runs if len(set(digits)) > 1]
+    is_count = len(varying) <= 1 and all(
+        len(run) <= LONGEST_COUNT for own in varying for run in own
+    )
+    return is_count or all(map(YEAR_FIRST.match, sessions))
+
+
 def _stated_order(visits: list[Scan]) -> list[Scan] | None:
     """By acq_time, else by number if they differ only in it, else, as pre and post, as listed."""
     order = None
-    if numbered := len({re.sub(r"\d+", "", scan.session or "") for scan in visits}) == 1:
+    if numbered := _count_up([scan.session or "" for scan in visits]):
         order = sorted(visits, key=lambda scan: natural_order(scan.session or ""))
     elif all(scan.listed is not None for scan in visits):
         order = sorted(visits, key=lambda scan: scan.listed or 0)
@@ -304,12 +323,12 @@ def read_roster(settings: Settings, problems: list[str]) -> Roster:
         _add_bids(roster, source, settings["bids_filter"])
     else:
         _add_table(roster, source)
-    if settings["participants"]:
-        _join_people(roster, Path(settings["participants"]))
-    elif os.path.lexists(source / "participants.tsv"):
+    if not settings["participants"] and os.path.lexists(source / "participants.tsv"):
         _join_people(roster, source / "participants.tsv")
     if source.is_dir():
         _join_sessions(roster, source)
+    if settings["participants"]:
+        _join_people(roster, Path(settings["participants"]))
     _check_identities(roster)
     _check_files(roster)
     if not roster.scans:

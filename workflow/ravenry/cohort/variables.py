@@ -13,7 +13,9 @@ Values = dict[str, float] | dict[str, str]
 MOST_CLASSES = 10  # a target with more distinct numbers is an amount
 # What statistics packages and study databases write for a missing number.
 MISSING_CODE = re.compile(r"-[1-9]|-?(99+[6-9]|99|77+7|88+8)|-(77|88|9[6-8])|-?99+\.9+")
+LIKE_A_CODE = "which looks like a code for a missing value. Write n/a"
 FEWEST_TO_JUDGE = 5
+FEW_LEVELS, FEWEST_A_LEVEL = 5, 3
 
 
 @lru_cache(maxsize=2**16)
@@ -26,6 +28,30 @@ def _number(text: str, mark: str) -> float | None:
         return None
     value = float(re.sub(separator, "", text).replace(",", "."))
     return value if math.isfinite(value) else None
+
+
+def _is_code(value: float) -> bool:
+    return bool(MISSING_CODE.fullmatch(f"{value:.15g}"))
+
+
+def _codes_among(values: dict[str, float]) -> list[str]:
+    """The scans with a value such as -999 that lies over a whole range from the others."""
+    coded = {scan: value for scan, value in values.items() if _is_code(value)}
+    others = [value for scan, value in values.items() if scan not in coded]
+    if len(others) < FEWEST_TO_JUDGE:
+        return []
+    low, high = min(others), max(others)
+    return [s for s, value in coded.items() if 0 < high - low < max(low - value, value - high)]
+
+
+def may_be_categories(values: dict[str, float]) -> bool:
+    """Whether these are a few whole numbers that recur, as scanners 1, 2 and 3 do."""
+    levels = set(values.values())
+    return (
+        2 < len(levels) <= min(MOST_CLASSES, len(values) / FEWEST_A_LEVEL)
+        and all(level.is_integer() for level in levels)
+        and (len(levels) <= FEW_LEVELS or max(levels) <= MOST_CLASSES)
+    )
 
 
 class Column:
@@ -78,23 +104,26 @@ class Column:
         if not readings:
             odd = next(scan for scan in self.texts if scan not in by_point)
             raise self._fault(odd, "but other values have a decimal point. Use one mark")
-        self._refuse_codes(readings[0])
+        if codes := _codes_among(readings[0]):
+            true = f"{readings[0][codes[0]] + 0.001:.15g}"
+            raise self._fault(codes[0], f"{LIKE_A_CODE} or, if it is a true value, {true}")
         return readings[0]
 
-    def _refuse_codes(self, values: dict[str, float]) -> None:
-        """A value such as -999 counts as a code if it lies over a whole range from the others."""
-        coded = {s: v for s, v in values.items() if MISSING_CODE.fullmatch(f"{v:.15g}")}
-        others = [value for scan, value in values.items() if scan not in coded]
-        if len(others) < FEWEST_TO_JUDGE:
-            return
-        low, high = min(others), max(others)
-        for scan, value in coded.items():
-            if 0 < high - low < max(low - value, value - high):
-                raise self._fault(
-                    scan,
-                    f"which looks like a code for a missing value, since the others are {low:g} to "
-                    f"{high:g}. Write n/a or, if it is a true value, {value + 0.001:.15g}",
-                )
+    def legible_numbers(self) -> dict[str, float] | None:
+        """For a column that nobody asked for: as `numbers`, but odd cells count as missing."""
+        values = max(self._parsed("."), self._parsed(","), key=len)
+        if len(values) <= len(self.texts) / 2:
+            return None
+        codes = set(_codes_among(values))
+        return {scan: value for scan, value in values.items() if scan not in codes}
+
+    def refuse_coded_class(self) -> None:
+        """Beside a few classes, -999 or 99 is none of them."""
+        values = self.classes()
+        if 2 < len(set(values.values())) <= MOST_CLASSES:
+            for scan, number in self._parsed(".").items():
+                if _is_code(number) and not -9 < number < 0:
+                    raise self._fault(scan, f"{LIKE_A_CODE} or, if it is a class, a word")
 
     def classes(self) -> dict[str, str]:
         """The values, with spellings that differ in case or spaces as the most common one."""

@@ -12,8 +12,9 @@ from ravenry.cohort.jobs import ICV, Settings
 from ravenry.cohort.layout import Layout
 from ravenry.cohort.settings import TEMPLATE_FILES, complete_settings, merged
 from ravenry.cohort.wording import listing
-from ravenry.pipeline.provenance import check_ownership
+from ravenry.pipeline.provenance import PROVENANCE, check_ownership
 from ravenry.pipeline.study import assemble_study, describe_study
+from ravenry.pipeline.workspace import read_record
 from ravenry.shape.structures import structures
 
 OUR_FILES = r"(work|group|figures|logs|sub-[^/]+)/|predictions\.tsv"
@@ -67,6 +68,12 @@ def _check_output(settings: Settings, cohort: Cohort) -> None:
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write to OUT: {existing} is not a folder that you may write to.")
     check_ownership(root)
+    earlier = read_record(root / PROVENANCE).get("settings", settings)["command"]
+    if (earlier == "shape") != (settings["command"] == "shape"):
+        raise InputError(
+            f"{root} holds the results of `ravenry {earlier}`, which this would write over. "
+            "Give another OUT."
+        )
     images = (path for scan in cohort.scans for path in scan.inputs.values())
     ours = re.compile(re.escape(f"{root}/") + OUR_FILES)
     for path in (*cohort.roster.tables, *images):

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.files import read_json, watching, write_json
 from ravenry.cohort.jobs import USABLE, Record, Settings, Study, Target
 from ravenry.cohort.layout import Layout
-from ravenry.pipeline.attempts import Call, attempting, remove_results, write_record
+from ravenry.pipeline.attempts import Call, attempting, write_record
 from ravenry.pipeline.journal import Journal
 from ravenry.pipeline.stages import FIT
 from ravenry.pipeline.study import load_study
@@ -25,28 +26,32 @@ def failed_fits(study: Study) -> dict[str, str]:
 
 
 @contextmanager
-def step(name: str, problems_file: Path | None = None) -> Iterator[Record]:
+def step(
+    name: str, problems_file: Path | None = None, stays: Callable[[Path], bool] | None = None
+) -> Iterator[Record]:
     """Surround a step, whose results are the files that it writes. Yields its record, to be filled.
 
     A fault that the user can mend is recorded, so that the other targets and the report go on.
+    `stays` tells the earlier results that this run is not asked about.
     """
     workspace = Workspace(Path.cwd())
     record, basis = workspace.step_record(name), read_json(workspace.study)["basis"][name]
     journal = Journal(record.with_suffix(".written"), workspace.root)
     outcome: Record = {}
     with locked(record.with_suffix(".lock")):
-        remove_results(record, workspace.root, [])
-        journal.remove_files()
+        spared = set(filter(stays, journal.files)) if stays else set()
+        record.unlink(missing_ok=True)
+        journal.remove_files(spared)
         with attempting(workspace.step_record(f"{name}.attempt"), name), watching(journal.add):
             try:
                 yield outcome
             except InputError as error:
                 print(error)
                 outcome["problems"] = list(error.problems)
-                journal.remove_files()
+                journal.remove_files(spared)
                 if problems_file:
                     write_json(problems_file, {"problems": outcome["problems"]})
-        write_record(record, outcome, basis, workspace.root, journal.files)
+        write_record(record, outcome, basis, workspace.root, journal.files - spared)
 
 
 def _provisional(study: Study, with_fits: bool) -> Record:
@@ -62,9 +67,11 @@ def run_template(build: Callable[[Settings, Layout], None]) -> None:
         build({"template": settings["template"]}, layout)
 
 
-def run_analysis(name: str, run: Callable[[Study], None]) -> None:
+def run_analysis(
+    name: str, run: Callable[[Study], None], stays: Callable[[Study, Path], bool] | None = None
+) -> None:
     study = load_study(Path.cwd(), Call.from_command_line().threads)
-    with step(name) as outcome:
+    with step(name, stays=stays and partial(stays, study)) as outcome:
         outcome |= _provisional(study, with_fits=True)
         run(study)
 

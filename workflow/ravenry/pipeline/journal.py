@@ -1,6 +1,7 @@
 """The files that a cohort step wrote, which are the only ones that it may remove."""
 
 import os
+from collections.abc import Set
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,8 +25,8 @@ class Journal:
         names = self.path.read_bytes().split(b"\0")[:-1] if self.path.exists() else []
         return {self.root / os.fsdecode(name) for name in names}
 
-    def remove_files(self) -> None:
-        files = self.files
+    def remove_files(self, spared: Set[Path] = frozenset()) -> None:
+        files = self.files - spared
         for file in files:
             file.unlink(missing_ok=True)
             partial_of(file).unlink(missing_ok=True)
@@ -35,3 +36,5 @@ class Journal:
             with suppress(OSError):  # it holds other files
                 (self.root / folder).rmdir()
         self.path.unlink(missing_ok=True)
+        for file in spared:
+            self.add(file)

@@ -1,6 +1,7 @@
 """The cohort's shape stage: every structure aligned, listed and tested for every target."""
 
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -65,6 +66,13 @@ def run(study: Study) -> None:
         k: study.settings["shape"][k] for k in ("fit_degree", "test_degree", "normalise_volume")
     }
     write_json(study.layout.shapes / results.SUMMARY, {"structures": entries} | chosen)
+
+
+def of_another_target(study: Study, file: Path) -> bool:
+    """Whether a file of this stage is in the folder of a target that the study no longer has."""
+    folders = file.relative_to(study.layout.shapes).parts[1:-1]
+    current = {results.ALIGNED_FOLDER, *(target.folder for target in study.targets)}
+    return bool(folders) and folders[0] not in current
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
