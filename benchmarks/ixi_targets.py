@@ -105,7 +105,7 @@ def voxelwise(study: Study) -> None:
     maps = np.stack([smooth(Volume(each, space.grid.affine), 3.4).data for each in grey])
     mask = maps.mean(axis=0) > 0.1
     values, icv = maps[:, mask], study.variables["icv"][list(sex.scans)].to_numpy()[:, None] / 1e6
-    design = Design.from_arrays(sex.y, covariates=icv)
+    design = Design.from_arrays(sex.y, covariates=icv, curves=False)
     masker = NiftiMasker(nib.Nifti1Image(mask.astype(np.uint8), space.grid.affine)).fit()
 
     def ours(count: int) -> np.ndarray:

@@ -53,7 +53,9 @@ def test_scans_left_out_are_listed_and_the_next_session_stands_in():
     assert tested.scans[:3] == ("sub-0_ses-1", "sub-1_ses-1", "sub-2_ses-0")
 
 
-@pytest.mark.parametrize("classes", [("CN", "AD"), ("F", "M"), ("9", "10"), ("Control", "ADHD")])
+@pytest.mark.parametrize(
+    "classes", [("CN", "AD"), ("female", "Male"), ("9", "10"), ("Control", "ADHD")]
+)
 def test_the_reference_class_comes_first(classes):
     design = prediction_design(study(group=[classes[1]] * 8 + [classes[0]] * 12), GROUP)
     assert design.classes == classes and list(design.y) == [1] * 8 + [0] * 12
@@ -100,3 +102,14 @@ def test_association_is_the_squared_correlation_between_people():
 def test_p_counts_ties_and_the_observed_order():
     assert PermutationResult(0.3, np.array([0.1 + 0.2, 0.3 - 1e-12, 0.0, 0.1])).p_value == 0.6
     assert PermutationResult(-2.0, np.array([-3.0, -4.0, -5.0])).p_value == 0.25
+
+
+@pytest.mark.parametrize("name", ["covariates", "sites", "people"])
+def test_arrays_need_a_row_for_each_value_of_the_target(name):
+    with pytest.raises(ValueError, match=f"{name} needs 10 rows"):
+        Design.from_arrays(np.arange(10) % 2, **{name: [np.arange(10), np.ones(10)]})
+
+
+def test_curves_are_added_once():
+    design = Design.from_arrays(np.arange(90) % 2, covariates=np.arange(90))
+    assert designs.curved(designs.curved(design)).covariates.shape == (90, 3)

@@ -94,3 +94,9 @@ def test_a_planted_effect_is_found_where_it_is_and_constant_voxels_are_harmless(
     assert (test.statistic[planted] < 0).all() and test.statistic[-1] == 0
     for p in corrected([test])[0]:
         assert np.mean(p[planted] <= 0.05) > 0.9 and np.mean(p[~planted] <= 0.05) < 0.03
+
+
+def test_rescans_are_refused():
+    design = Design.from_arrays(np.arange(12) // 6, people=np.arange(12) // 2)
+    with pytest.raises(ValueError, match="one row a person"):
+        permute_maps(np.zeros, np.ones((2, 2, 2), bool), design)

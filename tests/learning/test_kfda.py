@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -6,7 +8,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
-from ravenry.inference.design import Design, curved
+from ravenry.inference.design import Design
 from ravenry.learning.kfda import (
     fisher_direction,
     kfda_test,
@@ -79,7 +81,8 @@ def test_a_confounded_covariate_with_a_curved_effect_is_not_taken_for_the_target
         X = rng.normal(size=(100, 100)) + 0.6 * np.outer(
             np.maximum(age, 0) ** 2, rng.normal(size=100)
         )
-        p.append([kfda_test(X @ X.T, d, permutations=39).p_value for d in (design, curved(design))])
+        designs = replace(design, curves=False), design
+        p.append([kfda_test(X @ X.T, each, permutations=39).p_value for each in designs])
     straight, bent = np.mean(np.array(p) <= 0.05, axis=0)
     assert bent <= 0.1 < straight
 

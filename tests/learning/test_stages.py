@@ -255,3 +255,8 @@ def test_a_file_that_is_no_model_is_named(group, tmp_path):
     for path in [*tmp_path.iterdir(), group.metrics, group.nulls, group.folder, tmp_path / "none"]:
         with pytest.raises(InputError, match="not a (Ravenry model|file)"):
             model.scan_settings(path)
+
+
+@pytest.mark.parametrize("value, index", [("2.0", 1), (2.0, 1), ("ge", 2), ("4", -1)])
+def test_a_new_table_may_spell_a_level_otherwise(value, index):
+    assert predict_stage._index(value, ["1", "2", "GE"]) == index

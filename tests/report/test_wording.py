@@ -63,7 +63,19 @@ def test_no_difference_is_not_called_sameness(reported_run):
 
 def test_a_high_accuracy_alone_does_not_beat_chance(reported_run):
     text = said(reported_run, "How well predicted?", beats_chance=False, accuracy_p_value=0.1)
-    assert "is not shown to beat chance (p = 0.1)" in text
+    assert "is not shown to beat chance (p = 0.1" in text
+
+
+def test_the_permutation_test_names_the_figure_that_it_tested(reported_run):
+    test = {"statistic": 0.612, "permutations": 99, "null_mean": 0.5}
+    text = said(reported_run, "How well predicted?", accuracy_test=test)
+    assert "one round of folds, which gave 61%" in text
+
+
+def test_a_site_that_is_not_harmonised_everywhere_counts_as_adjusted_in_part(reported_run):
+    confound = {"column": "site", "explained": 0.3, "p_value": 0.001, "confounded": True}
+    confounds = [confound | {"adjusted_in_prediction": False}]
+    assert "only in part" in said(reported_run, "Confounding", confounds=confounds, site="site")
 
 
 def test_location_rests_on_corrected_tests_alone(reported_run):
@@ -146,7 +158,7 @@ def test_methods_say_what_the_user_supplied(reported_run):
 
 
 def test_after_an_adjustment_chance_is_what_relabellings_give(reported_run):
-    test = {"permutations": 199, "null_mean": 0.83}
+    test = {"statistic": 0.9, "permutations": 199, "null_mean": 0.83}
     text = said(reported_run, "How well predicted?", covariates=["age"], accuracy_test=test)
     assert "linear adjustment is 83%" in text and "50%" not in text
     text = said(reported_run, "How well predicted?", covariates=["age"], accuracy_test=None)

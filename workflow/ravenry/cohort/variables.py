@@ -30,6 +30,12 @@ def _number(text: str, mark: str) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def meaning(text: str) -> float | str:
+    """What makes two spellings one class: 1 is 1.0, and letter case does not count."""
+    number = _number(text, ".")
+    return text.casefold() if number is None else number
+
+
 def _is_code(value: float) -> bool:
     return bool(MISSING_CODE.fullmatch(f"{value:.15g}"))
 
@@ -131,8 +137,7 @@ class Column:
         meanings: dict[str, object] = {}
         for scan, raw in self.texts.items():
             text = " ".join(unicodedata.normalize("NFC", raw).split())
-            number = _number(text, ".")
-            meanings[scan] = text.casefold() if number is None else number
+            meanings[scan] = meaning(text)
             spellings[meanings[scan]][text] += 1
-        usual = {meaning: seen.most_common(1)[0][0] for meaning, seen in spellings.items()}
-        return {scan: usual[meaning] for scan, meaning in meanings.items()}
+        usual = {key: seen.most_common(1)[0][0] for key, seen in spellings.items()}
+        return {scan: usual[key] for scan, key in meanings.items()}

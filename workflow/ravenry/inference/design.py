@@ -33,7 +33,8 @@ class Design:
     """The rows of one analysis.
 
     `y` holds indices into `classes`, or the values themselves where `classes` is empty. `people`
-    and `sites` are integer codes. `covariates` is (rows, columns), with no intercept.
+    and `sites` are integer codes. `covariates` is (rows, columns), with no intercept. With
+    `curves`, tests also adjust for the covariates' squares and cubes.
     """
 
     y: np.ndarray
@@ -46,6 +47,7 @@ class Design:
     site_names: tuple[str, ...] = ()
     left_out: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    curves: bool = True
 
     @classmethod
     def from_arrays(
@@ -56,10 +58,14 @@ class Design:
         sites: ArrayLike | None = None,
         people: ArrayLike | None = None,
         regression: bool = False,
+        curves: bool = True,
     ) -> "Design":
         """A design without a study. By default there is one site and each row is a person."""
         values = np.asarray(y)
         rows = len(values)
+        for name, given in (("covariates", covariates), ("sites", sites), ("people", people)):
+            if given is not None and np.shape(given)[:1] != (rows,):
+                raise ValueError(f"{name} needs {rows} rows, but has the shape {np.shape(given)}.")
         classes, codes = np.unique(values, return_inverse=True)
         site_names, site_codes = np.unique(
             np.zeros(rows, int) if sites is None else sites, return_inverse=True
@@ -73,6 +79,7 @@ class Design:
             sites=site_codes,
             people=np.arange(rows) if people is None else np.unique(people, return_inverse=True)[1],
             site_names=() if sites is None else tuple(map(str, site_names)),
+            curves=curves,
         )
 
     def __len__(self) -> int:
@@ -178,6 +185,8 @@ def curved(design: Design) -> Design:
 
     A covariate that goes with the target and acts along a curve passes for the target otherwise.
     """
+    if not design.curves:
+        return design
     continuous = [len(np.unique(column)) > MOST_LEVELS for column in design.covariates.T]
     scores = standardised(design.covariates[:, continuous])
     for power in (2, 3):
@@ -185,7 +194,14 @@ def curved(design: Design) -> Design:
             wider = replace(design, covariates=np.hstack([design.covariates, scores**power]))
             if wider.contrast.shape == design.contrast.shape:
                 design = wider
-    return design
+    return replace(design, curves=False)
+
+
+def for_testing(design: Design) -> Design:
+    """The design as a permutation test takes it."""
+    if len(design.first_rows) < len(design):
+        raise ValueError("The test takes one row a person.")
+    return curved(design)
 
 
 def _design(
@@ -220,9 +236,9 @@ def _design(
         else:
             coding[name] = levels if isinstance(levels[0], str) else None
     design = Design.from_arrays(
-        values.map(_spelling).map(classes.index) if classes else values,
+        values.map(level_name).map(classes.index) if classes else values,
         covariates=encode(variables, coding) if coding else None,
-        sites=variables[site].map(_spelling).to_numpy(str) if site else None,
+        sites=variables[site].map(level_name).to_numpy(str) if site else None,
         people=people.to_numpy(str),
         regression=not classes,
     )
@@ -258,16 +274,16 @@ def _complete_rows(
     return variables.drop(index=list(left_out)), left_out
 
 
-def _spelling(value: Any) -> str:
+def level_name(value: Any) -> str:
     return value if isinstance(value, str) else f"{value:g}"
 
 
 def _classes(values: "pd.Series") -> tuple[str, ...]:
     def order(name: str) -> tuple[bool, float, str]:
         number = float(name) if name.removeprefix("-").replace(".", "", 1).isdecimal() else np.inf
-        return name.casefold() not in REFERENCE_NAMES, number, name
+        return name.casefold() not in REFERENCE_NAMES, number, name.casefold()
 
-    return tuple(sorted(set(values.map(_spelling)), key=order))
+    return tuple(sorted(set(values.map(level_name)), key=order))
 
 
 def _refuse_changing_groups(groups: "pd.Series", people: "pd.Series") -> None:
@@ -283,9 +299,9 @@ def _refuse_changing_groups(groups: "pd.Series", people: "pd.Series") -> None:
 def _refuse_too_few(values: "pd.Series", classes: tuple[str, ...], left_out: int) -> None:
     after = f" after {left_out} scans were left out" if left_out else ""
     if values.nunique() < 2:
-        what = f"only the value {_spelling(values.iloc[0])}" if len(values) else "no value"
+        what = f"only the value {level_name(values.iloc[0])}" if len(values) else "no value"
         raise InputError(f"The target {values.name} has {what}{after}.")
-    counts = values.map(_spelling).value_counts()
+    counts = values.map(level_name).value_counts()
     if small := [
         f"{name} has {counts[name]}" for name in classes if counts[name] < FEWEST_IN_A_GROUP
     ]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ravenry.imaging.compiled import each, kernel
-from ravenry.inference.design import Design
+from ravenry.inference.design import Design, for_testing
 from ravenry.inference.permutations import orders_to_test, p_values
 from ravenry.inference.tfce import enhance, neighbours_of
 
@@ -43,7 +43,7 @@ def permute_maps(
 
     The same seed gives the same permutations, so several maps can be corrected together.
     """
-    neighbours = neighbours_of(mask)
+    design, neighbours = for_testing(design), neighbours_of(mask)
     voxels = len(neighbours)
     orders = orders_to_test(design.sites, permutations, seed)
     step = max(STATISTICS_AT_ONCE // max(voxels, 1), 1)

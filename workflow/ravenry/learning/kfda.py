@@ -11,7 +11,7 @@ from functools import reduce
 import numpy as np
 from scipy import linalg
 
-from ravenry.inference.design import Design, standardised
+from ravenry.inference.design import Design, for_testing, standardised
 from ravenry.inference.permutations import PermutationResult, orders_to_test
 from ravenry.learning.kernels import median_distance, rbf, squared_distances
 
@@ -48,6 +48,7 @@ def kfda_test(
     eigenvalue) do not depend on the target, so one A refits every permutation exactly. The
     target's residuals are permuted within sites (Freedman and Lane).
     """
+    design = for_testing(design)
     agreements = _agreements(gram, design, relabelled(design, permutations, seed))
     return PermutationResult(float(agreements[0]), agreements[1:])
 
@@ -66,6 +67,7 @@ def regional_kfda_test(
     z-score among the permutations, and so does the regions' largest. The statistic is the larger
     of that and the whole's. Every permutation makes the same choices, so none is for free.
     """
+    design = for_testing(design)
     contrasts = relabelled(design, permutations, seed)
 
     def scores(gram: np.ndarray) -> np.ndarray:
@@ -78,8 +80,6 @@ def regional_kfda_test(
 
 def relabelled(design: Design, permutations: int, seed: int) -> np.ndarray:
     """(rows, 1 + permutations, contrasts) orthonormal residuals of the target, the true first."""
-    if len(design.first_rows) < len(design):
-        raise ValueError("The test takes one row a person.")
     residuals = design.residuals(design.contrast[orders_to_test(design.sites, permutations, seed)])
     directions, lengths, _ = np.linalg.svd(residuals, full_matrices=False)
     return np.ascontiguousarray((directions * (lengths[:, None] > 1e-6)).transpose(1, 0, 2))

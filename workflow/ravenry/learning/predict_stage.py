@@ -8,8 +8,9 @@ import pandas as pd
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.files import write_json, write_table
 from ravenry.cohort.jobs import USABLE, Study
+from ravenry.cohort.variables import meaning
 from ravenry.imaging.template import load_template
-from ravenry.inference.design import encode
+from ravenry.inference.design import encode, level_name
 from ravenry.learning.files import predictions_summary
 from ravenry.learning.model import Model, refit_advice
 from ravenry.learning.preparation import preparation
@@ -65,10 +66,9 @@ def _remark(table: pd.DataFrame, scan: str, status: str, reasons: list[str]) -> 
 
 
 def _index(value: object, levels: list[str]) -> int:
-    """Which level a new table means, whatever its letter case; -1 for none."""
-    spelt = f"{value:g}" if isinstance(value, float) else str(value)
-    folded = [level.casefold() for level in levels]
-    return folded.index(spelt.casefold()) if spelt.casefold() in folded else -1
+    """Which level a new table means, however it is spelt; -1 for none."""
+    meant, known = meaning(level_name(value)), list(map(meaning, levels))
+    return known.index(meant) if meant in known else -1
 
 
 def _covariates(model: Model, row: pd.Series) -> tuple[np.ndarray, list[str]]:

@@ -77,12 +77,13 @@ def _learn(study: Study, design: Design, tested: Design, maps: MapWriter, about:
         scores = procedure.out_of_fold(repeats)
         figures = metrics.summary(design, scores.mean(axis=0), intervals)
         result = figures | {"per_repeat": [metrics.main_figure(design, each) for each in scores]}
-        result |= _baselines(study, about["target"], procedure, repeats, intervals)
+        result |= _baselines(study, procedure, repeats, intervals)
         group_test, test_null = _group_test(store, space, design, tested, settings)
+        result |= group_test
         accuracy_test, accuracy_null = _accuracy_test(
             procedure, design, _rows(design, tested), scores[0], result, settings, relabelled
         )
-        result |= group_test | accuracy_test | _validation(procedure)
+        result |= accuracy_test | _validation(procedure)
         about = about | {
             "cross_validation": figures,
             "beats_chance": result["beats_chance"],
@@ -149,12 +150,12 @@ def _validation(procedure: Procedure) -> Result:
 
 
 def _baselines(
-    study: Study, target: str, procedure: Procedure, repeats: list[Repeat], rng: np.random.Generator
+    study: Study, procedure: Procedure, repeats: list[Repeat], rng: np.random.Generator
 ) -> Result:
     design = repeats[0][0]
     scorers = {"linear_voxels": baselines.linear_voxels(procedure.store.gram())}
     volumes = study.variables.reindex(index=list(design.scans), columns=[ICV])[ICV]
-    if target != ICV and volumes.notna().all():
+    if volumes.notna().all():
         scorers["head_size"] = baselines.head_size(volumes.to_numpy(float))
     rivals = {
         name: metrics.summary(design, procedure.out_of_fold(repeats, scorer).mean(axis=0), rng)
@@ -203,8 +204,10 @@ def _accuracy_test(
 ) -> tuple[Result, np.ndarray]:
     count = settings["learning"]["permutations"]
     if not count:
-        # After an adjustment, only relabelling tells what chance is.
-        beats = not has_confounds(design) and (
+        # After an adjustment, only relabelling tells what chance is. An interval alone is too
+        # narrow, since it leaves out the luck of the training sets.
+        plausible = not has_confounds(design) and figures["p_value"] <= SIGNIFICANT
+        beats = plausible and (
             figures["balanced_accuracy_interval"][0] > 1 / len(design.classes)
             if design.classes
             else figures["mae_interval"][1] < figures["chance_mae"]
@@ -223,7 +226,8 @@ def _accuracy_test(
 def _confounds(
     study: Study, target: Target, design: Design, preparations: list[str]
 ) -> list[Result]:
-    adjusted = [*design.coding, *([] if small_sites(design) else [study.settings["site"]])]
+    partly = small_sites(design) or study.settings["learning"]["validation"] == "leave-site-out"
+    adjusted = [*design.coding, *([] if partly else [study.settings["site"]])]
     inputs = {"the kind of input (whole head, stripped, given labels)": preparations}
     return [
         found | {"adjusted_in_prediction": found["column"] in adjusted}

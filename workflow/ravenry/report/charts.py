@@ -135,7 +135,7 @@ def against_baselines(metrics: Metrics) -> Figure:
 
 def models_of(metrics: Metrics) -> dict[str, Metrics]:
     """The figures of the model and then of its baselines, by their labels."""
-    return {"Wavelet model": metrics} | {
+    return {"Ravenry's model": metrics} | {
         say.upper_first(say.BASELINE_NAMES[key].removeprefix("a ")): figures
         for key, figures in metrics["baselines"].items()
         if figures

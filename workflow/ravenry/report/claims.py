@@ -106,8 +106,12 @@ def _accuracy(metrics: Metrics) -> str:
         beside = f"where always guessing the median gives {say.number(level)}"
     if test:
         evidence = say.p_phrase(metrics["accuracy_p_value"], test["permutations"])
+        tested = say.FIGURES[name][1](test["statistic"])
+        if tested != say.figure(metrics, name):
+            evidence += f"; the test takes one round of folds, which gave {tested}"
     else:
-        evidence = "by its interval; " * (level is not None) + "the permutation test was skipped"
+        by = "by its interval and the whole-brain test; "
+        evidence = by * (level is not None) + "the permutation test was skipped"
     verdict = "beats chance" if metrics["beats_chance"] else "is not shown to beat chance"
     return (
         f"In people held out from training, the {say.FIGURES[name][0].lower()} is "
@@ -155,7 +159,6 @@ def _location(result: MapResult) -> str:
 
 def _tissue_findings(metrics: Metrics, peaks: pd.DataFrame, p_column: str) -> list[str]:
     """For each tissue and direction with a peak, the strongest first."""
-    peaks = peaks.iloc[(-peaks["statistic"].abs()).argsort(kind="stable")]
     findings = []
     for (tissue, more), own in peaks.groupby(["tissue", peaks["statistic"] > 0], sort=False):
         name, top = say.TISSUE_NAMES[str(tissue)], own.iloc[0]
@@ -209,7 +212,8 @@ def _confounding(metrics: Metrics, confound: Metrics) -> str:
         )
     what = "head size" if column == ICV else name
     if column in adjusted_in_tests(metrics):
-        return f"{text} The tests adjust for it; the prediction does not, so may draw on {what}."
+        how = "does so only in part" if column == metrics["site"] else "does not"
+        return f"{text} The tests adjust for it; the prediction {how}, so may draw on {what}."
     return f"{text} Nothing adjusts for it, so every result may reflect {what}."
 
 

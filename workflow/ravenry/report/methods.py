@@ -114,8 +114,9 @@ def _maps(analyses: list[Metrics], settings: Settings, cite: Citations) -> list[
         f"{_wavelets(settings)}.",
         *_prediction(analyses, cite),
         "Linear models of all voxels, and of intracranial volume alone, served as baselines on the "
-        "same folds. The 95% intervals are over people (Wilson's for shares of a group, and "
-        "otherwise by bootstrap), and leave out the variation between training sets.",
+        "same folds. The 95% intervals are over people (Wilson's for shares of a group, "
+        "Newcombe's sum of those for the balanced accuracy, and otherwise by bootstrap), and "
+        "leave out the variation between training sets.",
         *_whole_brain_test(analyses, cite),
         *_voxelwise(analyses, cite),
     ]
@@ -153,7 +154,12 @@ def _prediction(analyses: list[Metrics], cite: Citations) -> list[str]:
                 "the discrimination measure Q"
             )
         after = cite("classification", "classification_in_full")
-        return f"the features were {', or '.join(choices)}, after Davatzikos and others {after}."
+        text = f"the features were {', or '.join(choices)}, after Davatzikos and others {after}."
+        taken = dict.fromkeys(
+            f"{count:,} coefficients a tissue" if (count := own["feature_count"]) else "the cells"
+            for own in metrics["chosen"]
+        )
+        return text + f" The model of all scans took {say.series(list(taken))}." * (len(counts) > 1)
 
     def removal(metrics: Metrics) -> str:
         steps = []
@@ -161,7 +167,11 @@ def _prediction(analyses: list[Metrics], cite: Citations) -> list[str]:
             names = say.series([say.variable(name) for name in metrics["covariates"]])
             steps.append(f"the effect of {names} was regressed out linearly")
         if metrics["site"]:
-            steps.append(f"sites were harmonised by ComBat {cite('combat')}")
+            unseen = metrics["validation"]["scheme"] == "leave-site-out"
+            steps.append(
+                f"sites{' other than the held-out one' * unseen} were harmonised by ComBat "
+                f"{cite('combat')}, with their means removed in full"
+            )
         return f"{say.series(steps)}, by fits to the training folds alone." if steps else ""
 
     def chance(metrics: Metrics) -> str:
@@ -173,7 +183,8 @@ def _prediction(analyses: list[Metrics], cite: Citations) -> list[str]:
             else ""
         )
         return (
-            f"prediction was tested against chance by repeating the whole procedure on "
+            "prediction was tested against chance by one round of that cross-validation, with one "
+            "scan a person and all its choices made anew, on each of "
             f"{metrics['accuracy_test']['permutations']:,} permutations of the target between "
             f"people{' within sites' if metrics['site'] else ''}{given}."
         )
@@ -245,8 +256,9 @@ def _voxelwise(analyses: list[Metrics], cite: Citations) -> list[str]:
     if any(own["beats_chance"] for own in analyses):
         sentences.append(
             "Difference maps average the paths of training scans along the gradient of the "
-            "model's output, after the inverse wavelet transform and smoothing "
-            f"{cite('classification')}."
+            f"model's output {cite('classification')}. The paths were taken back to voxels (by the "
+            "inverse wavelet transform, or from the cells), weighted by the maps' own local "
+            "association with the target, and smoothed."
         )
     return sentences
 

@@ -63,7 +63,6 @@ FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "specificity": ("Specificity", percent),
     "mae": ("Mean absolute error", number),
     "rmse": ("Root mean squared error", number),
-    "r": ("Correlation r", fixed),
     "r2": ("R²", fixed),
 }
 

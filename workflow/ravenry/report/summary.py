@@ -117,7 +117,7 @@ def _target(results: Results, target: Target) -> Answer:
 
 def _headline_figures(metrics: Metrics) -> tuple[tuple[str, str], ...]:
     question = "a difference" if metrics["classes"] else "a link"
-    names = ("balanced_accuracy", "auc") if metrics["classes"] else ("mae", "r")
+    names = ("balanced_accuracy", "auc") if metrics["classes"] else ("mae", "r2")
     return (
         (say.p_phrase(metrics["p_value"]), f"Whole-brain test of {question}"),
         *(

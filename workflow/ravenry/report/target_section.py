@@ -123,13 +123,18 @@ def _figures(metrics: Metrics) -> Table:
 def _confounds(metrics: Metrics) -> Table:
     rows = metrics["confounds"]
     in_tests = adjusted_in_tests(metrics)
+
+    def in_prediction(row: Metrics) -> str:
+        partly = row["column"] == metrics["site"] and not row["adjusted_in_prediction"]
+        return "in part" if partly else _yes(row["adjusted_in_prediction"])
+
     return Table(
         [
             tables.words("Variable", (say.variable(row["column"]) for row in rows)),
             Column("Target's variance explained", [say.percent(row["explained"]) for row in rows]),
             tables.p_values("Association", (row["p_value"] for row in rows)),
             tables.words("Adjusted in tests", (_yes(row["column"] in in_tests) for row in rows)),
-            tables.words("In prediction", (_yes(row["adjusted_in_prediction"]) for row in rows)),
+            tables.words("In prediction", map(in_prediction, rows)),
         ]
     )
 
@@ -179,7 +184,6 @@ def _voxelwise(result: MapResult, template: Template, gallery: Gallery) -> Viewe
         )
         for tissue, volume in zip(TISSUES, values, strict=True)
     ]
-    peaks = peaks.iloc[(-peaks["statistic"].abs()).argsort(kind="stable")]
     peaks = peaks.assign(map=peaks["tissue"].map(TISSUES.index))
     columns = [tables.numbers(statistic, peaks["statistic"], decimals=1)]
     stills = []
