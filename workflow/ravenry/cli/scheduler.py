@@ -68,6 +68,8 @@ class Scheduler:
             raise InputError("Give settings before --, with --set or --config.")
         self._arguments.config = [planned_argument(root)]
         self._on_cluster = self._arguments.executor not in (None, "local")
+        if not self._on_cluster:  # the limit spares a cluster, and its timer delays the exit
+            self._arguments.max_jobs_per_timespan = None
         if self._on_cluster and re.search(r'[$`"\\]', str(root)):
             raise InputError(f"A cluster's shell would misread {root}. Give an OUT without $`\"\\.")
         # Without accounting, the executor would ask sacct about its jobs for ever.

@@ -71,11 +71,19 @@ def _module_files(module: str) -> Iterator[Path]:
         yield from filter(Path.is_file, (base / "__init__.py", base.with_suffix(".py")))
 
 
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """`ast.walk` without the expressions, which are most of a file and hold no import."""
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield child
+            yield from _statements(child)
+
+
 @cache
 def imported_files(source: Path) -> frozenset[Path]:
     """Our files that `source` names in import statements, those inside functions included."""
     modules = []
-    for node in ast.walk(ast.parse(source.read_bytes())):
+    for node in _statements(ast.parse(source.read_bytes())):
         if isinstance(node, ast.Import):
             modules += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):

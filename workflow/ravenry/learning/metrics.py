@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import optimize, special
 
 from ravenry.inference.design import Design
 from ravenry.learning.tasks import scan_weights
@@ -129,7 +129,7 @@ def _resampled(design: Design, rng: np.random.Generator) -> np.ndarray:
 
 
 def _wilson(share: np.ndarray, count: np.ndarray) -> np.ndarray:
-    z = stats.norm.ppf((1 + LEVEL) / 2)
+    z = special.ndtri((1 + LEVEL) / 2)
     reach = z * np.sqrt(np.maximum(share * (1 - share), 0) / count + z**2 / (4 * count**2))
     limits = share + z**2 / (2 * count) + np.multiply.outer([-1, 1], reach)
     return np.clip(limits / (1 + z**2 / count), 0, 1)

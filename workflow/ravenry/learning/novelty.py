@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
+from ravenry.anatomy.quality import MAD_TO_SD
 from ravenry.learning.store import FeatureStore
 
 # Added to each feature's spread, so that nearly constant ones at the brain's edge do not decide.
@@ -37,7 +37,8 @@ class Novelty:
                 for own in squares
             ]
         ).clip(1e-6)
-        spread = stats.median_abs_deviation(np.log(distances), scale="normal")
+        logs = np.log(distances)
+        spread = MAD_TO_SD * np.median(np.abs(logs - np.median(logs)))  # scipy.stats loads slowly
         gain = 1 / (np.sqrt(totals / (scans - 1) + floor) * np.median(distances))
         limit = max(float(np.exp(FAR * spread)), NEAREST_LIMIT)
         return cls(store.coarse, store.mean[store.coarse], gain.astype(np.float32), limit)
