@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
@@ -12,10 +13,12 @@ from ravenry.cohort.files import read_json, write_json
 from ravenry.cohort.jobs import ScanJob
 from ravenry.cohort.layout import TISSUES, Layout
 from ravenry.imaging.compiled import use_threads
+from ravenry.imaging.filters import coarsen
 from ravenry.imaging.io import read_image, read_labels, write_image
 from ravenry.imaging.sampling import centres
 from ravenry.imaging.synthetic import synthetic_scan
 from ravenry.imaging.template import save_template
+from ravenry.imaging.template_stage import build_template
 from ravenry.imaging.volume import Volume
 from ravenry.registration import stage
 from ravenry.registration.affine import rotation
@@ -106,6 +109,29 @@ def test_ants_reproduces_the_warped_image_and_carries_the_template_back(job, tem
     source = ants.image_read(str(tmp_path / "template.nii.gz"))
     back = ants.apply_transforms(brain, source, [str(files.from_template)])
     assert np.corrcoef(back.numpy().ravel(), brain.numpy().ravel())[0, 1] > 0.97
+
+
+def test_a_users_template_in_another_space_gives_the_same_anatomy(process, template, tmp_path):
+    """The stock template, moved and at 2 mm, with an atlas of one region."""
+    shift, chosen = np.eye(4), {}
+    shift[:3, 3] = 90, 120, -70
+    images = {name: coarsen(getattr(template, name), 2.0) for name in ("t1", "gm", "wm")}
+    images["atlas"] = template.atlas.holding(np.uint8(template.atlas.data == 99))
+    for name, image in images.items():
+        chosen[name] = tmp_path / f"{name}.nii.gz"
+        write_image(chosen[name], Volume(image.data, shift @ image.affine))
+    stock, layout = process("stock"), Layout(tmp_path / "out", "Own")
+    save_template(build_template(chosen), layout.template)
+    own = replace(stock, layout=layout)
+    for step, module in STAGES.items():
+        write_json(own.files.record(step), module.run(own))
+    before, after = (read_json(job.files.record("measure"))["volumes"] for job in (stock, own))
+    assert after["gm"] == pytest.approx(before["gm"], rel=0.05)
+    assert after["Label 1"] == pytest.approx(before[template.names[99]], rel=0.15)
+    assert mass(own.files.ravens("GM")) == pytest.approx(after["gm"], rel=1e-3)
+    np.testing.assert_allclose(
+        read_image(own.files.warped).grid.corners().mean(1), [90, 102, -65], atol=8
+    )
 
 
 def test_threads_do_not_change_a_byte(process):
