@@ -107,6 +107,18 @@ def test_a_stripped_brain_is_recognised_and_keeps_its_tissues(phantom, clean, te
     assert litres(result.gm) == pytest.approx(litres(clean.gm), rel=0.02)
 
 
+@pytest.mark.parametrize("stripped", [False, True])
+def test_negative_padding_is_no_offset(phantom, stripped):
+    scan = phantom[0].holding(phantom[0].data * ((phantom[1]["gm"].data > 0) | (not stripped)))
+    inside = np.arange(scan.data.shape[2]) > 40
+    padded, zeros = (scan.holding(np.where(inside, scan.data, fill)) for fill in (-1, 0))
+    np.testing.assert_array_equal(conform(padded).data, conform(zeros).data)
+
+
+def test_a_floor_of_noise_is_no_offset(phantom):
+    assert conform(phantom[0].holding(np.hypot(phantom[0].data, 0.1))).data.min() > 0.09
+
+
 def test_a_background_that_scaled_integers_left_just_above_zero_is_zero(phantom):
     stripped = phantom[0].holding(phantom[0].data * (phantom[1]["gm"].data > 0))
     clean, lifted = conform(stripped), conform(stripped.holding(stripped.data + np.float32(1e-5)))

@@ -50,6 +50,14 @@ def test_a_session_without_an_age_does_not_get_its_persons(read, bids):
         read(folder, participants=str(folder / "participants.tsv"))
 
 
+def test_a_second_table_does_not_reorder_listed_sessions(read, bids, tmp_path):
+    folder = bids("sub-01_ses-pre_T1w", "sub-01_ses-post_T1w", sessions="session_id\npre\npost\n")
+    for rows in ("02,a\n03,a\n01,pre", "01,post\n01,pre"):
+        (tmp_path / "more.csv").write_text(f"participant_id,session_id\n{rows}")
+        cohort = read(folder, participants=str(tmp_path / "more.csv"))
+        assert images(cohort) == ["sub-01_ses-pre", "sub-01_ses-post"]
+
+
 def test_a_session_that_the_filter_empties_keeps_its_row(read, bids):
     cohort = read(
         bids("sub-01_ses-1_acq-b_T1w", "sub-01_ses-2_acq-a_T1w"), bids_filter={"acq": "a"}

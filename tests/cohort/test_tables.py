@@ -198,7 +198,9 @@ def test_a_covariate_of_a_few_recurring_whole_numbers_is_categories(read, values
 
 def test_an_odd_cell_does_not_hide_a_column_from_the_check_for_confounds(read):
     ages = [*range(60, 70), "90+", -999]
-    rows = (f"{n},{n}.nii,{'ab'[n % 2]},{age},{n % 3 + 1}" for n, age in enumerate(ages))
+    rows = (
+        f"{n},{n}.nii,{'ab'[n % 2]},{age},{n % 3 + 1 if n else -999}" for n, age in enumerate(ages)
+    )
     cohort = read("\n".join(["participant_id,t1w,group,age,scanner", *rows]), targets="group")
     assert list(cohort.columns["age"].values()) == ages[:10]
     assert set(cohort.columns["scanner"].values()) == {"1", "2", "3"}
@@ -208,13 +210,18 @@ def test_an_odd_cell_does_not_hide_a_column_from_the_check_for_confounds(read):
     "first, second",
     [("15/01/2020", "03/06/2022"), ("15012020", "03062022"), ("12-30-2020", "01-02-2021")],
 )
-def test_sessions_named_by_dates_that_end_with_the_year_are_taken_as_listed(read, first, second):
-    cohort = read(f"participant_id,session_id,t1w\n1,{first},a\n1,{second},b")
-    assert [scan.inputs["t1w"].name for scan in cohort.scans] == ["a", "b"]
+def test_sessions_named_by_unclear_dates_need_a_clear_one(read, first, second):
+    rows = f"1,{second},b,a,2022-01-01\n1,{first},a,a,2020-01-01\n2,1,c,b,"
+    table = f"participant_id,session_id,t1w,x,when\n{rows}"
+    with pytest.raises(InputError, match="order of the sessions of sub-1"):
+        read(table, targets="x")
+    cohort = read(table.replace("when", "acq_time"), targets="x")
+    assert [scan.inputs["t1w"].name for scan in cohort.scans] == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(
-    "first, second", [("2020-12-30", "2021-01-02"), ("20201230", "20210102"), ("m9", "m12")]
+    "first, second",
+    [("2020-12-30", "2021-01-02"), ("20201230", "20210102"), ("m9", "m12"), ("y1m6", "y2m0")],
 )
 def test_counts_and_dates_that_start_with_the_year_order_sessions(read, first, second):
     cohort = read(f"participant_id,session_id,t1w\n1,{second},b\n1,{first},a")
@@ -222,7 +229,8 @@ def test_counts_and_dates_that_start_with_the_year_order_sessions(read, first, s
 
 
 @pytest.mark.parametrize(
-    "values", [[*range(55, 85), 99], [*range(12), -1], [*range(12), 99.001, 950]]
+    "values",
+    [[*range(55, 85), 99], [*range(-8, 3), 0, 1], [*range(12), -1], [*range(12), 99.001, 950]],
 )
 def test_a_true_value_is_not_taken_for_a_code(read, values):
     assert sorted(read(column(values), covariates="x").variables["x"].values()) == sorted(values)

@@ -90,3 +90,11 @@ def test_sites_of_unequal_noise_and_prevalence_give_no_false_positives():
         ]
     for name in ("distance", "flda_permutation", "kfda_permutation"):
         assert sum(table[name] <= 0.05 for table in tables) <= 5
+
+
+def test_rescans_and_a_gram_matrix_of_other_rows_are_refused():
+    y = np.arange(40) // 20
+    with pytest.raises(ValueError, match="one row a person"):
+        mean_difference_test(np.eye(40), Design.from_arrays(y, people=np.arange(40) // 2))
+    with pytest.raises(ValueError, match="for an outcome of"):
+        split_tests(np.eye(50), y)

@@ -67,12 +67,27 @@ def test_a_mirror_image_is_noticed(cohort, bean):
     assert align(np.array([*cohort, other_side])).mirrored.tolist() == [False] * 6 + [True]
 
 
+@pytest.mark.parametrize("count", [0, 3, 5, 6])
+def test_the_fewer_side_is_noticed_however_many_it_has(bean, count):
+    drawn = [bean(seed) for seed in range(12)]
+    masks = [(mask[::-1] if n < count else mask, affine) for n, (mask, affine) in enumerate(drawn)]
+    found = align(np.array([fit_mask(*each, 8).coefficients for each in masks])).mirrored
+    expected = np.arange(12) < count
+    assert (found == expected).all() or (count == 6 and (found != expected).all())
+
+
+def test_a_shape_that_is_inside_out_is_refused(cohort):
+    with pytest.raises(ValueError, match="inside out"):
+        align(np.array([*cohort, cohort[0] * [-1, 1, 1]]))
+
+
 def test_shapes_that_are_the_same_both_ways_keep_the_scanners_pose():
     rng = np.random.default_rng(3)
     points, _ = harmonics.quadrature(8)
     shapes = harmonics.projection(8, 5) @ (points * [5, 8, 15]) + rng.normal(0, 0.2, (20, 36, 3))
-    unturned = rms_distance(align(shapes).coefficients, shapes) < 1
-    assert unturned.mean() > 0.7
+    alignment = align(shapes)
+    assert np.mean(rms_distance(alignment.coefficients, shapes) < 1) > 0.7
+    assert not alignment.mirrored.any()
 
 
 @pytest.mark.parametrize("degree", [2, 9])

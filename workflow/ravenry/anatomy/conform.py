@@ -46,6 +46,10 @@ def conform(scan: Volume) -> Volume:
 
 def _offset(values: np.ndarray) -> float:
     """The background's level where a rescaling, as to z-scores, has moved it off 0; else 0."""
+    if values.min() < 0 and (rest := values[values > values.min()]).size:
+        lowest, low, top = np.quantile(rest, [0.01, 0.25, 0.999])
+        if low - lowest < (top - low) / 20:  # the rest has air of its own, so this was padding
+            values = rest
     given = values[values != 0]
     if 0 < given.size < (1 - BACKGROUND_SHARE) * values.size:
         dark, bright = np.quantile(given, [0.05, 0.99])
@@ -55,5 +59,6 @@ def _offset(values: np.ndarray) -> float:
                 "so its true zero is lost. Give the image from before that step"
             )
     lowest, low, top = np.quantile(values, [0.01, BACKGROUND_SHARE, 0.999])
-    # A background of plain noise is about as wide as it is far from 0.
-    return float(lowest) if abs(low) > max(4 * (low - lowest), 0.01 * (top - low)) else 0.0
+    # Plain noise is about as wide as it is far from 0, and that of many coils lies a little above.
+    least = (top - low) * (0.01 if low < 0 else 0.2)
+    return float(lowest) if abs(low) > max(4 * (low - lowest), least) else 0.0

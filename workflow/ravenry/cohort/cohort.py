@@ -148,7 +148,10 @@ def _add_variables(cohort: Cohort, settings: Settings, problems: list[str]) -> N
             _add_covariate(cohort, name, kinds.get(column_key(name)), fitting)
     if site := settings["site"]:
         with collecting(problems):
-            cohort.variables[site] = _column(cohort, site, "the site").classes()
+            column = _column(cohort, site, "the site")
+            if fitting:
+                column.refuse_coded_class()
+            cohort.variables[site] = column.classes()
 
 
 def _add_columns(cohort: Cohort) -> None:
@@ -157,7 +160,9 @@ def _add_columns(cohort: Cohort) -> None:
     for key in sorted(set(roster.columns) - roster.repeated - {*IDS, *ROLES, ICV}):
         column = Column(key, key, scans)
         numbers = column.legible_numbers()
-        values = numbers if numbers and not may_be_categories(numbers) else column.classes()
+        values: Values = numbers or column.classes()
+        if numbers and may_be_categories(numbers):
+            values = {scan: f"{number:.15g}" for scan, number in numbers.items()}
         distinct = len(set(values.values()))
         names = distinct == len(values) or distinct > max(MOST_CLASSES, len(values) / 2)
         if distinct > 1 and (values is numbers or not names):
@@ -191,8 +196,8 @@ def read_cohort(settings: Settings, problems: list[str]) -> Cohort:
         if people := unordered_people(cohort.active):
             problems.append(
                 f"Tests take one scan a person, but the order of the sessions of {listing(people)} "
-                "is not stated. Give each an acq_time such as 2021-03-14, list them in order "
-                "without one in sessions.tsv or --participants, or choose one with "
-                "--set bids_filter.ses=NAME."
+                "is not stated. Give each an acq_time such as 2021-03-14, or choose one with "
+                "--set bids_filter.ses=NAME. Sessions without dates may instead be listed in "
+                "order, in sessions.tsv or --participants."
             )
     return cohort

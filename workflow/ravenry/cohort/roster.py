@@ -26,8 +26,9 @@ from ravenry.cohort.wording import counted, listing, suggestion
 
 IDS = ("participant_id", "session_id")
 ROLES = ("t1w", "brain_mask", "tissues", "segmentation")
-LONGEST_COUNT = 5  # more digits may be a date that starts with the day
-YEAR_FIRST = re.compile(r"\D*(19|20)\d\d(\D\d\d?\D|0[1-9]|1[0-2])")
+# Dates that may start with the day or the month: 03/06/2022, 03062022 and 030622.
+_DAY = "(0[1-9]|[12][0-9]|3[01])"
+UNCLEAR_DATE = re.compile(rf"\D*(\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|{_DAY}{_DAY}(19|20)?\d\d)\D*")
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Scan:
     inputs: dict[str, Path] = field(default_factory=dict)
     cells: dict[str, str] = field(default_factory=dict)
     places: dict[str, str] = field(default_factory=dict)
-    listed: int | None = None  # its rank among the sessions that a table lists
+    listed: dict[Path, int] = field(default_factory=dict)  # its row in each table of sessions
     rivals: list[Path] = field(default_factory=list)  # images among which no rule chooses
 
     @property
@@ -129,7 +130,7 @@ def _add_table(roster: Roster, path: Path) -> None:
         paths = {
             role: _image_path(path.parent, row.cells[role]) for role in roles if role in row.cells
         }
-        scan = Scan(*_ids(row), row.place, paths, listed=rank)
+        scan = Scan(*_ids(row), row.place, paths, listed={path: rank})
         scan.take(row)
         roster.scans.append(scan)
 
@@ -214,7 +215,8 @@ def _join(roster: Roster, table: Table, people: dict[str, list[Scan]], owner: st
                     scan.cells.pop(key, None)
             roster.problems += _contradictions(scan, row)
             scan.take(row)
-            scan.listed = rank if session else scan.listed
+            if session:
+                scan.listed[table.path] = rank
 
 
 def _join_people(roster: Roster, path: Path) -> None:
@@ -269,25 +271,17 @@ def _check_files(roster: Roster) -> None:
                 )
 
 
-def _count_up(sessions: list[str]) -> bool:
-    """Whether the names differ only in one count, or are dates that start with the year."""
-    if len({re.sub(r"\d+", "", session) for session in sessions}) > 1:
-        return False
-    runs = zip(*(re.findall(r"\d+", session) for session in sessions), strict=False)
-    varying = [digits for digits in runs if len(set(digits)) > 1]
-    is_count = len(varying) <= 1 and all(
-        len(run) <= LONGEST_COUNT for own in varying for run in own
-    )
-    return is_count or all(map(YEAR_FIRST.match, sessions))
-
-
 def _stated_order(visits: list[Scan]) -> list[Scan] | None:
     """By acq_time, else by number if they differ only in it, else, as pre and post, as listed."""
     order = None
-    if numbered := _count_up([scan.session or "" for scan in visits]):
+    sessions = [scan.session or "" for scan in visits]
+    numbered = len({re.sub(r"\d+", "", session) for session in sessions}) == 1
+    if len(visits) > 1 and all(map(UNCLEAR_DATE.fullmatch, sessions)):
+        numbered = False
+    elif numbered:
         order = sorted(visits, key=lambda scan: natural_order(scan.session or ""))
-    elif all(scan.listed is not None for scan in visits):
-        order = sorted(visits, key=lambda scan: scan.listed or 0)
+    elif visits and (tables := [t for t in visits[0].listed if all(t in s.listed for s in visits)]):
+        order = sorted(visits, key=lambda scan: scan.listed[tables[0]])
     if len(visits) < 2 or not all("acq_time" in scan.cells for scan in visits):
         return order
     try:

@@ -34,6 +34,7 @@ class Row:
 class Table:
     """`columns` maps each column's key to its spelling. `repeated` keys head several columns."""
 
+    path: Path
     columns: dict[str, str]
     repeated: frozenset[str]
     rows: list[Row]
@@ -150,4 +151,4 @@ def read_table(path: Path, problems: list[str], id_column: str = "participant_id
             rows.append(Row(place, cells))
     columns = {key: cell.strip() for key, cell in zip(keys, header, strict=True) if key}
     repeated = frozenset(key for key, count in Counter(keys).items() if key and count > 1)
-    return Table(columns, repeated, rows)
+    return Table(path, columns, repeated, rows)

@@ -47,7 +47,10 @@ def _codes_among(values: dict[str, float]) -> list[str]:
     if len(others) < FEWEST_TO_JUDGE:
         return []
     low, high = min(others), max(others)
-    return [s for s, value in coded.items() if 0 < high - low < max(low - value, value - high)]
+    for value in sorted(set(coded.values()), key=lambda value: abs(2 * value - low - high)):
+        if low == high or max(low - value, value - high) <= high - low:
+            low, high = min(low, value), max(high, value)
+    return [scan for scan, value in coded.items() if not low <= value <= high]
 
 
 def may_be_categories(values: dict[str, float]) -> bool:

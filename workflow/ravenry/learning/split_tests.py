@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ravenry.cohort.errors import InputError
-from ravenry.inference.design import Design, standardised
+from ravenry.inference.design import Design, for_testing, standardised
 from ravenry.inference.exact import bootstrap_test, permutation_test
 from ravenry.inference.permutations import PermutationResult
 from ravenry.learning.kernels import median_distance, rbf, squared_distances
@@ -35,17 +35,24 @@ def split_tests(
     covariates: np.ndarray | None = None,
     *,
     sites: np.ndarray | None = None,
+    curves: bool = True,
     seed: int = 0,
     permutations: int = 9999,
 ) -> list[dict[str, Any]]:
     """The table's five p-values, for each of the outcome's `contrasts`.
 
     `gram` is X @ X.T, one row a person. Floats in `outcome` are a continuous target, and anything
-    else names classes. `covariates` is (n, p). Raises InputError where people are too few.
+    else names classes. `covariates` is (n, p), and `curves` adds their squares and cubes.
+    Raises InputError where people are too few.
     """
     outcome = np.asarray(outcome)
-    design = Design.from_arrays(
-        outcome, covariates=covariates, sites=sites, regression=outcome.dtype.kind == "f"
+    if np.shape(gram) != outcome.shape * 2:
+        raise ValueError(f"gram is {np.shape(gram)}, for an outcome of {outcome.shape}.")
+    regression = outcome.dtype.kind == "f"
+    design = for_testing(
+        Design.from_arrays(
+            outcome, covariates=covariates, sites=sites, regression=regression, curves=curves
+        )
     )
     rows = [
         {"groups": list(groups)}
@@ -62,7 +69,9 @@ def split_results(gram: np.ndarray, design: Design, **options: int) -> dict[str,
     """`split_tests` of a design as entries of metrics.json, with the reason if there are none."""
     outcome = np.array(design.classes)[design.y] if design.classes else design.y
     try:
-        tables = split_tests(gram, outcome, design.covariates, sites=design.sites, **options)
+        tables = split_tests(
+            gram, outcome, design.covariates, sites=design.sites, curves=design.curves, **options
+        )
     except InputError as error:
         return {"split_tests": None, "split_tests_reason": str(error)}
     return {"split_tests": tables}
@@ -89,7 +98,7 @@ def mean_difference_test(
     The statistic is the sum of squares that the target explains. With two groups and no
     covariates, it is the squared distance between their means, times a constant.
     """
-    targets = relabelled(design, permutations, seed)
+    targets = relabelled(for_testing(design), permutations, seed)
     products = (gram @ targets.reshape(len(design), -1)).reshape(targets.shape)
     explained = np.einsum("rpc,rpc->p", targets, products)
     return PermutationResult(float(explained[0]), explained[1:])

@@ -47,7 +47,7 @@ class Alignment:
 
 
 def rotation(degrees: tuple[float, ...]) -> np.ndarray:
-    """The (4, 4) rotation about x, then y, then z."""
+    """The (4, 4) rotation about x, then y, then z. scipy's would slow every job's start."""
     matrix = np.eye(4)
     for axis, angle in enumerate(np.radians(degrees)):
         turn, plane = np.eye(4), [(axis + 1) % 3, (axis + 2) % 3]

@@ -265,9 +265,7 @@ def _voxelwise(analyses: list[Metrics], cite: Citations) -> list[str]:
 
 def _shapes(results: Results, cite: Citations) -> list[str]:
     chosen, structures = results.study.settings["shape"], results.structures
-    sources = {"atlas": "the warped atlas", "segmentation": "the supplied segmentations"}
-    used = {structure.source for structure in structures}
-    source = say.series([words for key, words in sources.items() if used & {key, "mixed"}], "or")
+    source = "the warped atlas" if structures[0].from_atlas else "the supplied segmentations"
     sentences = [
         f"Masks of {say.series([structure.name for structure in structures])} were taken from "
         f"{source}. Each was repaired to a single solid without holes, mapped to the sphere, and "

@@ -84,14 +84,11 @@ class ShapeTest:
 class Structure:
     name: str
     anchor: str
-    source: str
+    from_atlas: bool
+    regions: list[str]
     folder: Path
     fits: pd.DataFrame
     tests: dict[Target, ShapeTest]
-
-    @property
-    def from_atlas(self) -> bool:
-        return self.source != "segmentation"
 
     @property
     def fitted(self) -> int:
@@ -172,7 +169,8 @@ class Results:
             if (path := folder / target.folder / shape.METRICS).exists()
         }
         fits = by_scan(read_table(folder / shape.FITS))
-        return Structure(entry["name"], f"shape-{index}", entry["source"], folder, fits, tests)
+        origin = entry["source"] == "atlas", entry["regions"]
+        return Structure(entry["name"], f"shape-{index}", *origin, folder, fits, tests)
 
     @cached_property
     def model(self) -> Metrics | None:

@@ -129,7 +129,6 @@ def _fits(structure: Structure) -> Table:
             tables.numbers("From the mean shape", fits["distance_from_mean_mm"], "mm", decimals=2),
             tables.numbers("From the mask", fits["mean_distance_mm"], "mm", decimals=2),
             tables.numbers("Repaired", fits["repaired_voxels"], "voxels", decimals=0),
-            tables.numbers("Flipped", fits["flipped_triangles"], "triangles", decimals=0),
             tables.numbers("Volume", fits["volume_mm3"], "mm³", decimals=0),
         ]
     )

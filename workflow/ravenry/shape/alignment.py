@@ -26,6 +26,7 @@ _LONGEST_TURN = 0.3
 # A pose unlike the others' in the scanner has to fit this much better, in squared distance.
 _UNUSUAL_POSE = 1.15
 _MIRROR_IMAGE = 0.5
+_FEWEST_TO_SORT, _MOST_TO_SORT = 8, 40  # into left and right, for a mean of one side
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def align(coefficients: np.ndarray, normalise_volume: bool = True) -> Alignment:
     centred = np.array(coefficients, np.float64)
     centred[:, 0] = 0
     volumes = np.array([mesh.cone_volumes(surface(c), surface_faces()).sum() for c in centred])
+    if not (volumes > 0).all():
+        raise ValueError("A shape is inside out. To mirror one, mirror its mask and fit that.")
     scales = np.cbrt(volumes.mean() / volumes)[:, None, None]
     scaled = centred * scales
     shapes = harmonics.at_degree(scaled, DEGREE)
@@ -65,9 +68,9 @@ def align(coefficients: np.ndarray, normalise_volume: bool = True) -> Alignment:
         posed, poses = _posed(shapes, turns, mean)
         usual_pose = Rotation.from_matrix(poses).mean().as_matrix()
         mean = posed.mean(0) @ usual_pose.T
-    posed, poses = _posed(shapes, turns, mean)
+    _, poses = _posed(shapes, turns, mean)
     whole = slid(harmonics.reparameterised(scaled, turns) @ poses)
-    return Alignment(whole if normalise_volume else whole / scales, _mirrored(shapes, posed, mean))
+    return Alignment(whole if normalise_volume else whole / scales, _mirrored(shapes, mean))
 
 
 def _most_typical(shapes: np.ndarray) -> int:
@@ -77,12 +80,31 @@ def _most_typical(shapes: np.ndarray) -> int:
     return int(np.abs(sizes - np.median(sizes, axis=0)).sum(1).argmin())
 
 
-def _mirrored(shapes: np.ndarray, posed: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    degrees, _, _ = harmonics.indices(harmonics.degree_of(shapes))
+def _mirror_images(shapes: np.ndarray) -> np.ndarray:
     # Through the centre, in space and on the sphere, so that the surface still faces outwards.
-    images = -shapes * (-1.0) ** degrees[:, None]
-    images, _ = _posed(images, _search(images, mean), mean)
-    return rms_distance(images, mean) ** 2 < _MIRROR_IMAGE * rms_distance(posed, mean) ** 2 - 1e-6
+    degrees, _, _ = harmonics.indices(harmonics.degree_of(shapes))
+    return -shapes * (-1.0) ** degrees[:, None]
+
+
+def _both_hands(shapes: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The shapes and their mirror images, posed on `mean`, and their squared distances from it."""
+    hands = (shapes, _mirror_images(shapes))
+    posed = np.array([_posed(own, _search(own, mean), mean)[0] for own in hands])
+    return posed, rms_distance(posed, mean) ** 2
+
+
+def _mirrored(shapes: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    if len(shapes) >= _FEWEST_TO_SORT:
+        # The mean of as many left as right shapes is symmetric, and would fit both.
+        some = shapes[np.unique(np.linspace(0, len(shapes) - 1, _MOST_TO_SORT).astype(int))]
+        mean = some[_most_typical(some)]
+        for _ in range(2):
+            posed, squared = _both_hands(some, mean)
+            hands = squared.argmin(axis=0)
+            mean = posed[hands, np.arange(len(some))].mean(0)
+        mean = _mirror_images(mean) if hands.mean() > 0.5 else mean
+    own, mirrored = _both_hands(shapes, mean)[1]
+    return mirrored < _MIRROR_IMAGE * own - 1e-6
 
 
 def _posed(shapes: np.ndarray, turns: Rotation, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ravenry.cohort.files import read_json, write_json, write_table
 from ravenry.cohort.jobs import USABLE, Record, Study
+from ravenry.imaging.template import load_template
 from ravenry.inference.design import usable_scans
 from ravenry.shape import results
 from ravenry.shape.alignment import Alignment, align
@@ -31,23 +32,21 @@ FEWEST_TO_FLAG = 8
 
 def run(study: Study) -> None:
     records = _records(study)
-    sources = {record["source"] for record in records.values()}
-    wanted: dict[str, list[int] | None] = {}
-    for source in sorted(
-        sources or {"segmentation" if study.settings["command"] == "shape" else "atlas"}
-    ):
-        wanted |= structures(study.settings, source == "segmentation")
+    by_command = "segmentation" if study.settings["command"] == "shape" else "atlas"
+    source = next((record["source"] for record in records.values()), by_command)
+    wanted = structures(study.settings, source == "segmentation")
+    regions = load_template(study.layout.template).names if source == "atlas" else {}
     entries, cohorts = [], []
     for name, labels in wanted.items():
         fits = {scan: _fit_of(study, scan, name, records) for scan in study.scans.index}
         cohorts.append(_align_structure(study, name, fits))
         counts = Counter(fit["status"] for fit in fits.values())
-        used = {r["source"] for r in records.values() if name in r["structures"]}
         entries.append(
             {
                 "name": name,
                 "labels": labels,
-                "source": "mixed" if len(used) > 1 else next(iter(used), "atlas"),
+                "source": source,
+                "regions": [regions[label] for label in labels or () if label in regions],
                 "fitted": counts["ok"] + counts["flagged"],
                 "flagged": counts["flagged"],
                 "left_out": counts["excluded"],
@@ -101,11 +100,7 @@ def _records(study: Study) -> dict[str, Record]:
 
 def _fit_of(study: Study, scan: str, structure: str, records: dict[str, Record]) -> Record:
     if scan in records:
-        absent = {
-            "status": "excluded",
-            "reason": f"the scan's {records[scan]['source']} has no such structure",
-        }
-        return records[scan]["structures"].get(structure, absent)
+        return records[scan]["structures"][structure]
     status, reason = study.scans.loc[scan, ["status", "reason"]]
     if status in USABLE:
         reason = read_json(study.layout.scan(scan).record("fit"))["reason"]

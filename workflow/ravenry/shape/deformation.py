@@ -75,6 +75,7 @@ class Discriminant:
         return points
 
     def _kernel(self, points: np.ndarray) -> np.ndarray:
+        # By a product, which scipy's cdist would not use.
         squared = (points**2).sum(1)[:, None] + (self.points**2).sum(1) - 2 * points @ self.points.T
         return rbf(squared, self.sigma)
 
