@@ -34,6 +34,10 @@ def test_every_documented_file_is_written(finished):
     assert not list(finished.out.rglob(".partial*"))
 
 
+def test_nothing_is_written_where_the_command_was_given(finished):
+    assert {path.name for path in finished.folder.iterdir()} == {"in", "out", "settings.yaml"}
+
+
 def test_the_terminal_shows_progress_and_the_answer(finished):
     assert "Scans: 8 of 8 done" in finished.said
     assert "balanced accuracy" in finished.said

@@ -54,7 +54,7 @@ class Scheduler:
     """Raises InputError if Snakemake does not accept the user's `extra` arguments."""
 
     def __init__(self, root: Path, cores: int, extra: list[str]) -> None:
-        self._extra = extra
+        self._root, self._extra = root, extra
         self.log = root / "logs" / "snakemake.log"
         words = ["--snakefile", str(SNAKEFILE), "--cores", str(cores), "--scheduler", "greedy"]
         words += ["--keep-going", "--nolock", "--drop-metadata", *_with_our_profiles(extra)]
@@ -94,7 +94,7 @@ class Scheduler:
         arguments = copy(self._arguments)
         arguments.targets = targets or arguments.targets
         try:
-            with chdir(Path.cwd()):
+            with chdir(self._root):  # Snakemake leaves files wherever it starts
                 return args_to_api(arguments, self._parser)
         except Exception as error:
             print_exception(error)
