@@ -2,9 +2,9 @@
 
     python -m benchmarks.cohort_scale WORK [--sizes 200:2 2000:2 200:1]
 
-A size is scans:mm, the mm of both `resolution` and `features.resolution`. SHORTER has the settings
-that are not the defaults. Each further repeat, or permutation of the accuracy, costs what the first
-repeat does. WORK needs 8 MB a scan at 2 mm and 60 MB at 1 mm, for a while.
+A size is scans:mm, the mm of both `resolution` and `features.resolution`. The settings are the
+defaults, on two threads, but for four permutations of the accuracy: each costs about what a repeat
+does. WORK needs 8 MB a scan at 2 mm and 60 MB at 1 mm, for a while.
 """
 
 import argparse
@@ -30,10 +30,8 @@ from ravenry.learning.files import TargetFiles
 from ravenry.learning.validation import Procedure
 
 TARGET = Target("group", "group", "classification")
-SHORTER = {
-    "learning": {"repeats": 1, "permutations": 0},
-    "tests": {"permutations": 999, "voxelwise_permutations": 50},
-}
+SHORTER = {"learning": {"permutations": 4}}
+THREADS = 2
 
 
 def generated(folder: Path, scans: int, resolution: int) -> Study:
@@ -49,7 +47,7 @@ def generated(folder: Path, scans: int, resolution: int) -> Study:
     variables = pd.DataFrame(
         {"group": np.resize(["a", "b"], scans), "icv": rng.normal(1.5e6, 1e5, scans)}, index=names
     )
-    study = Study(table, variables, (TARGET,), settings, layout)
+    study = Study(table, variables, (TARGET,), settings, layout, THREADS)
     template = load_template(layout.template)
     mean = space_of(study).features([template.gm, template.wm, template.csf])
     for number, name in enumerate(names):
@@ -74,7 +72,7 @@ def measure(study: Study) -> list[str]:
     result = read_json(TargetFiles(study.layout.target(TARGET.folder)).metrics)
     return [
         f"{total:.0f}",
-        f"{seconds[0]:.1f}",
+        f"{seconds[0] / study.settings['learning']['repeats']:.1f}",
         f"{peak:.2f}",
         f"{result['balanced_accuracy']:.2f}",
     ]
@@ -98,7 +96,7 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("--sizes", nargs="+", default=["200:2", "2000:2", "200:1"])
     options = parser.parse_args()
-    header = ["Scans", "mm", "CPU s", "of which one repeat", "Peak GB", "Balanced accuracy"]
+    header = ["Scans", "mm", "CPU s", "of which each repeat", "Peak GB", "Balanced accuracy"]
     print_table(header, (row(options.work, size) for size in options.sizes))
 
 
