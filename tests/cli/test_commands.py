@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from ravenry.cli.arguments import parse
+from ravenry.cli.arguments import COMMANDS, parse
 from ravenry.cli.main import main
 
 
@@ -22,10 +22,11 @@ def test_options_may_stand_anywhere():
     assert options.snakemake == ["--cores", "3"]
 
 
-def test_help_has_examples_and_loads_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "ravenry", "run", "--help"]
+@pytest.mark.parametrize("words", [[], *([command] for command in COMMANDS)])
+def test_help_has_examples_and_loads_no_heavy_library(words):
+    command = [sys.executable, "-X", "importtime", "-m", "ravenry", *words, "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "ravenry run scans.tsv" in result.stdout
+    assert " ".join(["examples:\n  ravenry", *words]) in result.stdout
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert not loaded & {"numpy", "pandas", "pydantic", "yaml", "snakemake", "rich"}
 

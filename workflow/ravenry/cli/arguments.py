@@ -83,7 +83,8 @@ def _command_parser(command: str) -> _Parser:
     parser = _Parser(f"ravenry {command}", description, EXAMPLES[command], usage)
     add = parser.add_argument
     if command == "demo":
-        add("output", nargs="?", default="ravenry-demo", metavar="OUT", help="(%(default)s)")
+        folder = "ravenry-demo"
+        add("output", nargs="?", default=folder, metavar="OUT", help=f"by default {folder}")
     else:
         if command == "predict":
             add("model", metavar="MODEL", help="group/<target>/model.npz of an earlier run")
