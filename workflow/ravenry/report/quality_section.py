@@ -36,8 +36,9 @@ def build(results: Results) -> QualitySection:
         columns=list(FIGURES),
     ).reindex(scans.index)
     scans = tables.worst_first(scans, severity(figures))
+    shown = figures.loc[scans.index].round(4)  # or a stray voxel would set a column's decimals
     columns = [
-        tables.numbers(figure.label, figures.loc[scans.index, name], figure.unit, figure.meaning)
+        tables.numbers(figure.label, shown[name], figure.unit, figure.meaning)
         for name, figure in FIGURES.items()
         if figures[name].notna().any()
     ]
