@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -93,3 +94,12 @@ def test_a_dry_run_says_what_why_and_how_much_and_writes_nothing(capsys, tmp_pat
     assert "register      8  not done yet" in said
     assert "of CPU time" in said and "of disk" in said
     assert not (tmp_path / "out").exists()
+
+
+def test_the_estimate_of_a_target_follows_its_permutations(capsys):
+    minutes = []
+    for count in (999, 1999):
+        words = ["--target", "group", "--set", f"learning.permutations={count}", "--dry-run"]
+        assert main(["run", "s.csv", "out", *words]) == 0
+        minutes.append(int(re.search(r"Roughly (\d+) min", capsys.readouterr().out)[1]))
+    assert minutes[1] - minutes[0] in (3, 4, 5)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from ravenry.cli.progress import duration
+from ravenry.cohort.jobs import Settings
 from ravenry.cohort.wording import counted, listing
 from ravenry.pipeline.planning import Job, Plan
 
@@ -18,20 +19,29 @@ SCAN_SECONDS = {
 ANTS_SECONDS = (10.0, 280.0)
 SCAN_MEGABYTES = {"anatomy": (1, 5), "register": (14, 2), "measure": (1, 12), "features": (4, 0)}
 # CPU seconds of a cohort step: a fixed part, and one for each scan.
-STEP_SECONDS = {
+STEP_SECONDS: dict[str, tuple[float, float]] = {
     "template": (3, 0),
     "tables": (1, 0.002),
-    "target": (15, 1.5),
+    "target": (10, 0.25),
     "shapes": (5, 0.1),
     "predict": (2, 0.05),
     "report": (6, 0.01),
 }
+# Of each repeat or permutation of a target's folds: fixed, for each scan, and for each pair.
+ROUND_SECONDS = (0.2, 0.004, 2.2e-5)
+
+
+def _rounds_seconds(scans: int, learning: Settings) -> float:
+    each = sum(seconds * scans**power for power, seconds in enumerate(ROUND_SECONDS))
+    return (learning["repeats"] + learning["permutations"]) * each
 
 
 def _cost(job: Job, plan: Plan) -> tuple[float, float]:
     settings = plan.request.settings
     if job.rule in STEP_SECONDS:
         fixed, each = STEP_SECONDS[job.rule]
+        if job.rule == "target":
+            fixed += _rounds_seconds(len(plan.scans), settings["learning"])
         return fixed + each * len(plan.scans), 0
     by_ants = job.rule == "register" and settings["registration"]["engine"] == "ants"
     seconds = ANTS_SECONDS if by_ants else SCAN_SECONDS[job.rule]
