@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from ravenry.cli.arguments import COMMANDS, parse
+from ravenry.cli.arguments import parse
 from ravenry.cli.main import main
 
 
@@ -23,11 +23,20 @@ def test_options_may_stand_anywhere():
     assert options.snakemake == ["--cores", "3"]
 
 
-@pytest.mark.parametrize("words", [[], *([command] for command in COMMANDS)])
-def test_help_has_examples_and_loads_no_heavy_library(words):
+@pytest.mark.parametrize(
+    "words, example",
+    [
+        ([], "ravenry run scans.tsv"),
+        (["demo"], "examples:\n  ravenry demo"),
+        (["run"], "ravenry run scans.tsv"),
+        (["shape"], "ravenry shape masks.tsv"),
+        (["predict"], "ravenry predict results/"),
+    ],
+)
+def test_help_has_examples_and_loads_no_heavy_library(words, example):
     command = [sys.executable, "-X", "importtime", "-m", "ravenry", *words, "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert " ".join(["examples:\n  ravenry", *words]) in result.stdout
+    assert example in result.stdout
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert not loaded & {"numpy", "pandas", "pydantic", "yaml", "snakemake", "rich"}
 

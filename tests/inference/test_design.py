@@ -54,7 +54,7 @@ def test_scans_left_out_are_listed_and_the_next_session_stands_in():
 
 
 @pytest.mark.parametrize(
-    "classes", [("CN", "AD"), ("female", "Male"), ("9", "10"), ("Control", "ADHD")]
+    "classes", [("CN", "AD"), ("F", "M"), ("female", "Male"), ("9", "10"), ("Control", "ADHD")]
 )
 def test_the_reference_class_comes_first(classes):
     design = prediction_design(study(group=[classes[1]] * 8 + [classes[0]] * 12), GROUP)

@@ -62,8 +62,10 @@ def test_no_difference_is_not_called_sameness(reported_run):
 
 
 def test_a_high_accuracy_alone_does_not_beat_chance(reported_run):
-    text = said(reported_run, "How well predicted?", beats_chance=False, accuracy_p_value=0.1)
-    assert "is not shown to beat chance (p = 0.1" in text
+    test = {"statistic": 0.9, "permutations": 99, "null_mean": 0.5}
+    figures = {"balanced_accuracy": 0.9, "accuracy_test": test, "accuracy_p_value": 0.1}
+    text = said(reported_run, "How well predicted?", beats_chance=False, **figures)
+    assert "is not shown to beat chance (p = 0.1)" in text
 
 
 def test_the_permutation_test_names_the_figure_that_it_tested(reported_run):

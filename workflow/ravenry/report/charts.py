@@ -33,7 +33,7 @@ def roc_points(
     positive: np.ndarray, score: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The false and the true positive rate at each threshold, from (0, 0) to (1, 1)."""
-    # scikit-learn has this, but would add a third to the time of a small report by its import.
+    # scikit-learn has this, but is slow to import, and the report needs nothing else of it.
     _, rank = np.unique(-score, return_inverse=True)
     false, true = (
         np.r_[0, np.bincount(rank, weights * own).cumsum()] for own in (~positive, positive)
