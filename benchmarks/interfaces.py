@@ -46,8 +46,8 @@ status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
 wall, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
 print([status, wall, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024])
 """
-Cost = tuple[float, float, float]
-Case = tuple[str, str, str, Callable[[], Cost]]
+type Cost = tuple[float, float, float]
+type Case = tuple[str, str, str, Callable[[], Cost]]
 
 
 @dataclass

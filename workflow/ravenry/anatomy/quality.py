@@ -90,7 +90,7 @@ def failures(values: dict[str, float]) -> list[str]:
     return [reason for reason in found if reason]
 
 
-def _deviations(qc: "pd.DataFrame") -> "pd.DataFrame":
+def _deviations(qc: pd.DataFrame) -> pd.DataFrame:
     """Robust standard deviations from the cohort's median, towards each figure's bad side."""
     scores = qc[[]].copy()
     for name, figure in FIGURES.items():
@@ -102,12 +102,12 @@ def _deviations(qc: "pd.DataFrame") -> "pd.DataFrame":
     return scores
 
 
-def severity(qc: "pd.DataFrame") -> "pd.Series":
+def severity(qc: pd.DataFrame) -> pd.Series:
     """Each scan's worst deviation from the cohort, for listing the worst first."""
     return _deviations(qc).max(axis=1)
 
 
-def outliers(qc: "pd.DataFrame") -> dict[str, str]:
+def outliers(qc: pd.DataFrame) -> dict[str, str]:
     """The scans to flag, with reasons. `qc` has a row a scan, and a column a figure or volume."""
     unusual = (_deviations(qc) > OUTLYING).to_dict("index") if len(qc) >= SMALLEST_COHORT else {}
     flagged = {}

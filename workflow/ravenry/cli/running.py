@@ -21,11 +21,6 @@ OPTIONS = (
 )
 
 
-def _available_cores() -> int:
-    """On a cluster's node, the cores that were granted rather than all that it has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _request(options: Namespace, base: Settings) -> Request:
     """Options win over --set, which wins over --config."""
     problems: list[str] = []
@@ -55,7 +50,8 @@ def _preview(request: Request, cores: int) -> int:
 
 
 def run_command(options: Namespace) -> int:
-    cores = options.cores or _available_cores()
+    # On a cluster's node, this counts the cores that were granted rather than all that it has.
+    cores = options.cores or os.process_cpu_count() or 1
     base: Settings = {}
     if options.command == "demo":
         from ravenry.cli.demo import prepare_demo

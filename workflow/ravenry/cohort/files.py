@@ -82,7 +82,7 @@ def as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def write_table(path: Path, table: "pd.DataFrame") -> None:
+def write_table(path: Path, table: pd.DataFrame) -> None:
     """Write a BIDS-style TSV file. Text that a spreadsheet would run gets an apostrophe."""
     table = table.rename(columns=as_text)
     for place, dtype in enumerate(table.dtypes):

@@ -9,8 +9,8 @@ from ravenry.cohort.layout import Layout, ScanFiles
 if TYPE_CHECKING:
     import pandas as pd
 
-Settings = dict[str, Any]
-Record = dict[str, Any]
+type Settings = dict[str, Any]
+type Record = dict[str, Any]
 
 USABLE = ("ok", "flagged")
 ICV = "icv"  # the covariate that is measured rather than read from the table
@@ -52,10 +52,10 @@ class Study:
     Nothing is adjusted for them, but a target may go with one.
     """
 
-    scans: "pd.DataFrame"
-    variables: "pd.DataFrame"
+    scans: pd.DataFrame
+    variables: pd.DataFrame
     targets: tuple[Target, ...]
     settings: Settings
     layout: Layout
     threads: int = 1
-    others: "pd.DataFrame | None" = None
+    others: pd.DataFrame | None = None

@@ -287,7 +287,7 @@ def _stated_order(visits: list[Scan]) -> list[Scan] | None:
     try:
         times = {scan.name: datetime.fromisoformat(scan.cells["acq_time"]) for scan in visits}
         by_time = sorted(order or visits, key=lambda scan: times[scan.name])
-    except (ValueError, TypeError):  # 03/04/2021 could be in March or April
+    except ValueError, TypeError:  # 03/04/2021 could be in March or April
         return order if numbered else None
     return by_time if order or len(set(times.values())) == len(visits) else None
 

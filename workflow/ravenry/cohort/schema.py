@@ -1,10 +1,9 @@
 """What each setting may be. The defaults are in config.yaml."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-T = TypeVar("T")
 _NOTHING = (None, "", "~", "null")
 
 
@@ -18,15 +17,15 @@ def _as_optional(value: Any) -> Any:
     return None if value in _NOTHING else value
 
 
-Several = Annotated[list[T], BeforeValidator(_as_list)]
-OptionalText = Annotated[str | None, BeforeValidator(_as_optional)]
+type Several[T] = Annotated[list[T], BeforeValidator(_as_list)]
+type OptionalText = Annotated[str | None, BeforeValidator(_as_optional)]
 AnyCase = BeforeValidator(lambda value: str(value).lower())
-Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+$")]
-Millimetres = Annotated[float, Field(ge=0.5, le=8)]
-Positive = Annotated[float, Field(gt=0)]
-Count = Annotated[int, Field(ge=1)]
-CountOrZero = Annotated[int, Field(ge=0)]
-Degree = Annotated[int, Field(ge=1, le=60)]
+type Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+$")]
+type Millimetres = Annotated[float, Field(ge=0.5, le=8)]
+type Positive = Annotated[float, Field(gt=0)]
+type Count = Annotated[int, Field(ge=1)]
+type CountOrZero = Annotated[int, Field(ge=0)]
+type Degree = Annotated[int, Field(ge=1, le=60)]
 
 
 class Section(BaseModel):

@@ -19,7 +19,7 @@ MISSING = {"", "n/a", "na", "nan", "#n/a", "null"}
 SUMMARY_ROWS = ("total", "totals", "mean", "average")
 SEPARATORS = "\t,;|"
 WORKBOOKS = (".xlsx", ".xlsm")
-Lines = list[tuple[int, list[str]]]
+type Lines = list[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from functools import lru_cache
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.roster import Scan
 
-Values = dict[str, float] | dict[str, str]
+type Values = dict[str, float] | dict[str, str]
 MOST_CLASSES = 10  # a target with more distinct numbers is an amount
 # What statistics packages and study databases write for a missing number.
 MISSING_CODE = re.compile(r"-[1-9]|-?(99+[6-9]|99|77+7|88+8)|-(77|88|9[6-8])|-?99+\.9+")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from nibabel import orientations
 
-Box = tuple[slice, ...]
+type Box = tuple[slice, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Grid:
         left, _, right = np.linalg.svd(self.affine[:3, :3] / self.spacing)
         return left @ right
 
-    def at(self, spacing: float | np.ndarray) -> "Grid":
+    def at(self, spacing: float | np.ndarray) -> Grid:
         """The grid of another voxel size that starts at the same corner and covers the same box."""
         ratio = spacing / self.spacing
         scaling = np.diag([*ratio, 1.0])
@@ -37,13 +37,13 @@ class Grid:
         shape = np.ceil(np.array(self.shape) / ratio - 1e-3).astype(int)
         return Grid(tuple(shape.tolist()), self.affine @ scaling)
 
-    def window(self, box: Box) -> "Grid":
+    def window(self, box: Box) -> Grid:
         """The part inside a box of indices, which may reach past the edges."""
         shift = np.eye(4)
         shift[:3, 3] = [side.start for side in box]
         return Grid(tuple(side.stop - side.start for side in box), self.affine @ shift)
 
-    def reoriented(self) -> "Grid":
+    def reoriented(self) -> Grid:
         """The same voxels in RAS order."""
         return Volume(np.broadcast_to(0, self.shape), self.affine).reoriented().grid
 
@@ -57,7 +57,7 @@ class Grid:
         indices = move(np.linalg.inv(self.affine), points)
         low = np.maximum(np.floor(indices.min(axis=1)), 0).astype(int)
         high = np.minimum(np.ceil(indices.max(axis=1)) + 1, self.shape).astype(int)
-        return tuple(map(slice, low.tolist(), high.tolist()))
+        return tuple(map(slice, low.tolist(), high.tolist(), strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,20 +71,20 @@ class Volume:
     def grid(self) -> Grid:
         return Grid(self.data.shape[:3], self.affine)
 
-    def holding(self, data: np.ndarray) -> "Volume":
+    def holding(self, data: np.ndarray) -> Volume:
         return Volume(data, self.affine)
 
-    def crop(self, box: Box) -> "Volume":
+    def crop(self, box: Box) -> Volume:
         return Volume(np.ascontiguousarray(self.data[box]), self.grid.window(box).affine)
 
-    def pasted_into(self, grid: Grid) -> "Volume":
+    def pasted_into(self, grid: Grid) -> Volume:
         """Undo `crop`, with zeros around."""
         start = np.rint(np.linalg.solve(grid.affine, self.affine[:, 3])[:3]).astype(int)
         data = np.zeros(grid.shape, self.data.dtype)
-        data[tuple(map(slice, start, start + self.data.shape))] = self.data
+        data[tuple(map(slice, start, start + self.data.shape, strict=True))] = self.data
         return Volume(data, grid.affine)
 
-    def reoriented(self, like: np.ndarray | None = None) -> "Volume":
+    def reoriented(self, like: np.ndarray | None = None) -> Volume:
         """Swap and flip the axes to RAS order, or to the order of the affine `like`."""
         wanted = orientations.io_orientation(np.eye(4) if like is None else like)
         change = orientations.ornt_transform(orientations.io_orientation(self.affine), wanted)

@@ -24,7 +24,7 @@ REFERENCE_NAMES = frozenset(
     {"control", "controls", "ctrl", "ctl", "con", "hc", "cn", "nc", "healthy", "normal"}
 )
 
-Coding = dict[str, list[str] | None]
+type Coding = dict[str, list[str] | None]
 """Each covariate's levels, or None for a number."""
 
 
@@ -59,7 +59,7 @@ class Design:
         people: ArrayLike | None = None,
         regression: bool = False,
         curves: bool = True,
-    ) -> "Design":
+    ) -> Design:
         """A design without a study. By default there is one site and each row is a person."""
         values = np.asarray(y)
         rows = len(values)
@@ -85,7 +85,7 @@ class Design:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: np.ndarray) -> "Design":
+    def take(self, rows: np.ndarray) -> Design:
         """The design of the rows with these indices."""
         return replace(
             self,
@@ -147,7 +147,7 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
     return left[:, lengths > 1e-6]
 
 
-def encode(variables: "pd.DataFrame", coding: Coding) -> np.ndarray:
+def encode(variables: pd.DataFrame, coding: Coding) -> np.ndarray:
     """Covariates as numbers: a word becomes an indicator of each level but the first."""
     columns = [np.empty((len(variables), 0))]
     for name, levels in coding.items():
@@ -256,7 +256,7 @@ def _design(
 
 def _complete_rows(
     study: Study, available: set[str], needed: list[str]
-) -> tuple["pd.DataFrame", dict[str, str]]:
+) -> tuple[pd.DataFrame, dict[str, str]]:
     variables = study.variables.reindex(study.scans.index)[needed]
     left_out = {}
     for scan, status, reason, missing in zip(
@@ -278,7 +278,7 @@ def level_name(value: Any) -> str:
     return value if isinstance(value, str) else f"{value:g}"
 
 
-def _classes(values: "pd.Series") -> tuple[str, ...]:
+def _classes(values: pd.Series) -> tuple[str, ...]:
     def order(name: str) -> tuple[bool, float, str]:
         number = float(name) if name.removeprefix("-").replace(".", "", 1).isdecimal() else np.inf
         return name.casefold() not in REFERENCE_NAMES, number, name.casefold()
@@ -286,7 +286,7 @@ def _classes(values: "pd.Series") -> tuple[str, ...]:
     return tuple(sorted(set(values.map(level_name)), key=order))
 
 
-def _refuse_changing_groups(groups: "pd.Series", people: "pd.Series") -> None:
+def _refuse_changing_groups(groups: pd.Series, people: pd.Series) -> None:
     counts = groups.groupby(people).nunique()
     if changing := list(counts.index[counts > 1]):
         raise InputError(
@@ -296,7 +296,7 @@ def _refuse_changing_groups(groups: "pd.Series", people: "pd.Series") -> None:
         )
 
 
-def _refuse_too_few(values: "pd.Series", classes: tuple[str, ...], left_out: int) -> None:
+def _refuse_too_few(values: pd.Series, classes: tuple[str, ...], left_out: int) -> None:
     after = f" after {left_out} scans were left out" if left_out else ""
     if values.nunique() < 2:
         what = f"only the value {level_name(values.iloc[0])}" if len(values) else "no value"

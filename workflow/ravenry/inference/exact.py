@@ -18,7 +18,7 @@ from ravenry.inference.exact_series import Tails
 
 __all__ = ["ExactTestResult", "bootstrap_test", "permutation_test"]
 
-Alternative = Literal["two-sided", "less", "greater"]
+type Alternative = Literal["two-sided", "less", "greater"]
 MAX_OBSERVATIONS = 100_000
 
 

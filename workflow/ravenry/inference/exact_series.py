@@ -33,25 +33,25 @@ class Tails:
     method: str = "enumeration"
 
     @classmethod
-    def from_upper(cls, equal: float, greater: float, method: str = "enumeration") -> "Tails":
+    def from_upper(cls, equal: float, greater: float, method: str = "enumeration") -> Tails:
         return cls(1 - equal - greater, equal, greater, method)
 
     @classmethod
-    def certain(cls, excess: float, tolerance: float) -> "Tails":
+    def certain(cls, excess: float, tolerance: float) -> Tails:
         """Every resample exceeds the observed statistic by `excess`."""
         less, greater = float(excess < -tolerance), float(excess > tolerance)
         return cls(less, 1 - less - greater, greater)
 
     @classmethod
-    def mixture(cls, parts: Iterable[tuple[float, "Tails"]]) -> "Tails":
+    def mixture(cls, parts: Iterable[tuple[float, Tails]]) -> Tails:
         weights, tails = zip(*parts, strict=True)
         less, equal, greater = np.dot(weights, [(t.less, t.equal, t.greater) for t in tails])
         return cls(less, equal, greater, max((t.method for t in tails), key=_METHODS.index))
 
-    def mirrored(self) -> "Tails":
+    def mirrored(self) -> Tails:
         return Tails(self.greater, self.equal, self.less, self.method)
 
-    def untied(self) -> "Tails":
+    def untied(self) -> Tails:
         """The tails for a threshold just below this one."""
         return Tails(self.less, 0.0, self.greater + self.equal, self.method)
 

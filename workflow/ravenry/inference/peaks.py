@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
+from scipy import ndimage
 from scipy.spatial import KDTree
-from skimage.feature import peak_local_max
 
 from ravenry.imaging.template import Template
 from ravenry.imaging.volume import Volume, move
@@ -32,15 +32,26 @@ class RegionNames:
         ]
 
 
+def local_maxima(heights: np.ndarray, reach: int, count: int) -> np.ndarray:
+    """(n, 3) indices of the highest positive voxels that none within `reach` voxels exceeds.
+
+    scikit-image's `peak_local_max` is deprecated in 0.27, and 0.26 lacks its successor.
+    """
+    highest = heights == ndimage.maximum_filter(heights, 2 * reach + 1, mode="nearest")
+    candidates = np.argwhere(highest & (heights > 0))
+    candidates = candidates[np.argsort(-heights[tuple(candidates.T)], kind="stable")]
+    peaks: list[np.ndarray] = []
+    while len(candidates) and len(peaks) < count:
+        peaks.append(candidates[0].copy())
+        # Every voxel of a plateau is a candidate.
+        candidates = candidates[np.abs(candidates - peaks[-1]).max(axis=1) >= reach]
+    return np.array(peaks, int).reshape(-1, heights.ndim)
+
+
 def find_peaks(heights: Volume, names: RegionNames) -> tuple[tuple[np.ndarray, ...], pd.DataFrame]:
     """The highest positive local maxima: their indices, and a table of x, y, z and region."""
-    indices = peak_local_max(
-        heights.data,
-        min_distance=max(round(PEAK_SEPARATION / heights.grid.spacing.mean()), 1),
-        threshold_abs=0,
-        exclude_border=False,
-        num_peaks=MOST_PEAKS,
-    ).T
+    reach = max(round(PEAK_SEPARATION / heights.grid.spacing.mean()), 1)
+    indices = local_maxima(heights.data, reach, MOST_PEAKS).T
     points = move(heights.affine, indices.astype(float)).T
     table = pd.DataFrame(points.round(1), columns=["x", "y", "z"]).assign(region=names(points))
     return tuple(indices), table

@@ -28,7 +28,7 @@ class BilateralCells:
     kept: np.ndarray
 
     @classmethod
-    def of(cls, brain: Volume) -> "BilateralCells":
+    def of(cls, brain: Volume) -> BilateralCells:
         points = move(brain.affine, np.array(np.nonzero(brain.data), float))
         midline = points[0].mean()
         reach = np.ceil(np.abs(points[0] - midline).max() / CELL_MM) * CELL_MM

@@ -59,7 +59,7 @@ class Confounds:
     priors: np.ndarray
 
     @classmethod
-    def fit(cls, design: Design, train: np.ndarray, sample: np.ndarray) -> "Confounds":
+    def fit(cls, design: Design, train: np.ndarray, sample: np.ndarray) -> Confounds:
         """`train` marks the training scans. The priors come from `sample`, (scans, features)."""
         site_count = design.sites.max() + 1
         visits = np.unique(np.stack([design.sites, design.people])[:, train], axis=1)[0]

@@ -109,7 +109,7 @@ class _Prepared:
         features: np.ndarray,
         rows: np.ndarray,
         floor: float = 0.0,
-    ) -> "_Prepared":
+    ) -> _Prepared:
         values = store.take(features)
         nothing = np.empty((0, len(features)), np.float32)
         effects, site_gains = task.confounds.remove(values) if task.confounds else (nothing,) * 2
@@ -120,7 +120,7 @@ class _Prepared:
     def _linear_kernel(self) -> np.ndarray:
         return self.values @ self.values.T / (self.typical_squared_distance() / 2)
 
-    def by_relevance(self, store: FeatureStore, task: Task, rows: np.ndarray) -> "_Prepared":
+    def by_relevance(self, store: FeatureStore, task: Task, rows: np.ndarray) -> _Prepared:
         """Each feature times the mean squared weight around it, in a linear fit to these rows."""
         if store.cells is None:
             return self

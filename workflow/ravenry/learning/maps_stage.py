@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -127,8 +128,7 @@ class MapWriter:
         scratch = self.files.scratch("maps")
         try:
             with scratch.open("wb") as file:
-                for start in range(0, len(paths), MAPS_AT_ONCE):
-                    some = paths[start : start + MAPS_AT_ONCE]
+                for some in batched(paths, MAPS_AT_ONCE, strict=False):
                     file.writelines(each(lambda path: image(own(path))[mask], some))
             yield mask, partial(_columns, scratch, (len(paths), int(mask.sum())))
         finally:

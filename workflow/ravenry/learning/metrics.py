@@ -128,7 +128,7 @@ def _resampled(design: Design, rng: np.random.Generator) -> np.ndarray:
     return counts[:, design.people]
 
 
-def _wilson(share: np.ndarray, count: np.ndarray) -> np.ndarray:
+def _wilson(share: np.ndarray, count: np.ndarray | np.integer) -> np.ndarray:
     z = special.ndtri((1 + LEVEL) / 2)
     reach = z * np.sqrt(np.maximum(share * (1 - share), 0) / count + z**2 / (4 * count**2))
     limits = share + z**2 / (2 * count) + np.multiply.outer([-1, 1], reach)

@@ -60,7 +60,7 @@ class Model:
             np.savez(partial, about=json.dumps(about, allow_nan=False), **arrays)
 
     @classmethod
-    def load(cls, path: Path) -> "Model":
+    def load(cls, path: Path) -> Model:
         """Raises InputError for a file that is no model, or one that this version cannot use."""
         with _opened(path) as (about, arrays):
             return cls(

@@ -23,7 +23,7 @@ class Novelty:
     limit: float
 
     @classmethod
-    def of(cls, store: FeatureStore) -> "Novelty":
+    def of(cls, store: FeatureStore) -> Novelty:
         squares, scans = store.take(store.coarse) ** 2, store.scans
         totals = squares.sum(axis=0)
         floor = max(LEAST_SPREAD**2 * float(np.median(totals)) / (scans - 1), 1e-12)

@@ -57,8 +57,8 @@ def _cells(task: Task, folds: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     quads = np.full((scans // at_once + 2 * folds, at_once + 2), -1)
     filled = 0
     for fold, side in np.ndindex(folds, 2):
-        rows = np.flatnonzero((task.split.folds == fold) & (sides == side))
-        rows = np.append(rows, [scans] * (-len(rows) % at_once)).reshape(-1, at_once)
+        own = np.flatnonzero((task.split.folds == fold) & (sides == side))
+        rows = np.append(own, [scans] * (-len(own) % at_once)).reshape(-1, at_once)
         quads[filled : filled + len(rows), :at_once] = rows
         quads[filled : filled + len(rows), at_once:] = fold, side
         filled += len(rows)

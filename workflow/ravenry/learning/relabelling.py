@@ -10,7 +10,7 @@ from ravenry.inference.design import Design, curved, standardised
 from ravenry.inference.permutations import SIGNIFICANT, conditional_permutation
 
 # Only strong enough to keep the fit finite where a covariate separates the groups.
-LOGISTIC_COST = 100.0
+LOGISTIC_PENALTY = 0.01
 
 
 def relabellings(people: Design, count: int, rng: np.random.Generator) -> Iterator[Design]:
@@ -41,6 +41,6 @@ def _tendencies(people: Design) -> np.ndarray:
         variance = residuals @ residuals / max(len(people) - people.nuisance.shape[1], 1)
         return (people.y - residuals).reshape(-1, 1) / max(variance, 1e-9 * people.y.var())
     regressors = np.hstack([people.site_indicators, standardised(people.covariates)])
-    model = LogisticRegression(C=LOGISTIC_COST, max_iter=5000).fit(regressors, people.y)
+    model = LogisticRegression(alpha=LOGISTIC_PENALTY, max_iter=5000).fit(regressors, people.y)
     logits = model.decision_function(regressors)
     return logits if logits.ndim == 2 else np.column_stack([np.zeros(len(people)), logits])

@@ -26,7 +26,7 @@ class FeatureSpace:
     cells: BilateralCells
 
     @classmethod
-    def of(cls, template: Template, settings: Settings) -> "FeatureSpace":
+    def of(cls, template: Template, settings: Settings) -> FeatureSpace:
         features = settings["features"]
         grid = template.grid.at(max(features["resolution"], settings["resolution"]))
         brain = Volume(np.asarray(template.mask.data, np.float32), template.mask.affine)

@@ -37,7 +37,7 @@ class Scheme:
     repeats: int = 5
     inner_folds: int = 5
 
-    def for_design(self, design: Design) -> "Scheme":
+    def for_design(self, design: Design) -> Scheme:
         """The scheme as it can run: no more folds than people allow, no repeats of a fixed one."""
         people = design.take(design.first_rows)
         largest = np.bincount(people.y).max() if design.classes else len(people) // 2

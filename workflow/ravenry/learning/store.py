@@ -39,14 +39,14 @@ class FeatureStore:
         features: np.ndarray,
         coarse_count: int | None = None,
         cells: BilateralCells | None = None,
-    ) -> "FeatureStore":
+    ) -> FeatureStore:
         """From (scans, tissues, features a tissue). By default all features count as coarse."""
         scans, tissues, size = features.shape
         values = np.empty((tissues * size, scans), np.float32)
         mean = _turn_and_centre(features.reshape(scans, -1), values)
         return cls(values, mean, scans, tissues, coarse_count or size, cells)
 
-    def only(self, rows: np.ndarray) -> "FeatureStore":
+    def only(self, rows: np.ndarray) -> FeatureStore:
         """A view of these scans of the source. `mean` and `scans` stay the source's."""
         return replace(self, rows=rows)
 
@@ -99,7 +99,7 @@ class FeatureStore:
         return np.asarray(sum((values.T @ values).astype(float) for values in chunks))
 
 
-def read_runs(path: Path, starts: "Sequence[int] | np.ndarray", length: int) -> np.ndarray:
+def read_runs(path: Path, starts: Sequence[int] | np.ndarray, length: int) -> np.ndarray:
     """(starts, length) numbers of a raw float32 file.
 
     A memory map would do, but scattered reads pull gigabytes of its pages into the process.

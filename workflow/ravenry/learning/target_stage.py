@@ -30,7 +30,7 @@ from ravenry.learning.store import FeatureStore, read_store
 from ravenry.learning.tables import score_columns
 from ravenry.learning.validation import Procedure, Repeat, most_threads
 
-Result = dict[str, Any]
+type Result = dict[str, Any]
 
 
 def run(study: Study, target: Target) -> None:

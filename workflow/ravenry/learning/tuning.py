@@ -8,7 +8,7 @@ import numpy as np
 from ravenry.learning.svm import ridge_regressions, support_vector_machines
 from ravenry.learning.tasks import Task
 
-Kernels = Callable[[int], Iterable[np.ndarray]]
+type Kernels = Callable[[int], Iterable[np.ndarray]]
 """The candidate (scans, scans) kernels, built without the inner fold of this number."""
 
 LEAST_AGREEMENT = 1e-3

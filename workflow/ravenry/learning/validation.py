@@ -1,8 +1,9 @@
 """Cross-validating the whole procedure, and its permutation test."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import batched
 
 import numpy as np
 
@@ -23,10 +24,10 @@ PRIOR_FEATURES = 2000
 SPLITS_AT_ONCE = 1000
 BYTES_FOR_THREADS = 2.5e9
 
-Scorer = Callable[[list[Task]], Iterable[np.ndarray]]
+type Scorer = Callable[[list[Task]], Iterable[np.ndarray]]
 """For each task, the scores of all scans."""
 
-Repeat = tuple[Design, list[Split]]
+type Repeat = tuple[Design, list[Split]]
 
 
 def most_threads(scans: int) -> int:
@@ -43,7 +44,7 @@ class Procedure:
     scheme: Scheme
 
     @classmethod
-    def of(cls, store: FeatureStore, design: Design, learning: Settings) -> "Procedure":
+    def of(cls, store: FeatureStore, design: Design, learning: Settings) -> Procedure:
         """From the `learning` settings."""
         search = [tuple(learning[name]) for name in ("feature_counts", "costs", "kernel_widths")]
         scheme = [learning[name] for name in ("validation", "folds", "repeats", "inner_folds")]
@@ -62,12 +63,12 @@ class Procedure:
         jobs = [(design, split) for design, splits in repeats for split in splits]
         count = len(contrasts(jobs[0][0]))
 
-        def run(some: list[tuple[Design, Split]]) -> np.ndarray:
+        def run(some: Sequence[tuple[Design, Split]]) -> np.ndarray:
             tasks = [task for job in some for task in tasks_of(*job, self._sample)]
             return np.reshape(list((scorer or self._scores)(tasks)), (len(some), count, -1))
 
         step = max(min(TASKS_A_PASS // count, -(-len(jobs) // FEWEST_PASSES)), 1)
-        scores = np.concatenate(each(run, [jobs[i : i + step] for i in range(0, len(jobs), step)]))
+        scores = np.concatenate(each(run, batched(jobs, step, strict=False)))
         held_out = np.stack([split.test for _, split in jobs])[:, None]
         starts = np.cumsum([0, *(len(splits) for _, splits in repeats[:-1])])
         totals = np.add.reduceat(np.where(held_out, scores, 0), starts)
@@ -92,10 +93,9 @@ class Procedure:
         designs = [people] * rescans + list(relabellings(people, count, rng))
         figures = [] if rescans else [metrics.main_figure(design, first)]
         step = max(SPLITS_AT_ONCE // scheme.folds, 1)
-        for start in range(0, len(designs), step):
-            some = designs[start : start + step]
+        for some in batched(designs, step, strict=False):
             repeats = [(other, scheme.splits(other, rng)) for other in some]
-            figures += map(metrics.main_figure, some, procedure.out_of_fold(repeats))
+            figures += map(metrics.main_figure, some, procedure.out_of_fold(repeats), strict=True)
         return PermutationResult(sign * figures[0], sign * np.array(figures[1:]))
 
     def fit(self, design: Design, rng: np.random.Generator) -> tuple[list[Task], list[Fit]]:

@@ -78,7 +78,7 @@ class WaveletBasis:
             image = pywt.idwtn({"a" * image.ndim: image, **bands}, self.wavelet, MODE)
         return image[tuple(map(slice, self.mask.shape))] * self.mask
 
-    def _decompose(self, image: np.ndarray, wavelet: "str | pywt.Wavelet") -> np.ndarray:
+    def _decompose(self, image: np.ndarray, wavelet: str | pywt.Wavelet) -> np.ndarray:
         padding = [
             (0, full - own) for full, own in zip(self._padded_shape, image.shape, strict=True)
         ]

@@ -31,7 +31,7 @@ class Call:
     subject: str = ""
 
     @classmethod
-    def from_command_line(cls) -> "Call":
+    def from_command_line(cls) -> Call:
         threads, attempt, *subject = sys.argv[1:]
         return cls(int(threads), int(attempt.removeprefix("attempt-")), *subject)
 

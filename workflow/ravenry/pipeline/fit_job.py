@@ -11,7 +11,7 @@ from ravenry.pipeline.scan_job import check_reach, load_scan, obstacle
 from ravenry.pipeline.stages import FIT, FIT_SETTINGS
 from ravenry.pipeline.workspace import Workspace, locked, why_outdated
 
-Fit = Callable[[list[ScanJob]], None]
+type Fit = Callable[[list[ScanJob]], None]
 NO_SEGMENTATION = {"status": "excluded", "reason": "no segmentation was given"}
 
 

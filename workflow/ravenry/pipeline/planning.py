@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import batched
 from pathlib import Path
 
 from ravenry.cohort.fingerprints import FileHashes, digest, source_digest
@@ -16,7 +17,7 @@ from ravenry.pipeline.stages import FIT, STAGES
 from ravenry.pipeline.study import Spec, describe_study, for_target
 from ravenry.pipeline.workspace import Workspace, why_outdated
 
-Basis = dict[str, str]
+type Basis = dict[str, str]
 # An upgrade of these alone must not register a cohort again.
 PLUMBING = ("cohort", "pipeline")
 DATA_FOLDERS = {"template": ("imaging/data",), "report": ("report/page",)}
@@ -64,7 +65,7 @@ class Plan:
         """The scans whose shapes are fitted, in batches that do not depend on the core count."""
         names = [name for name, jobs in self.scans.items() if FIT in jobs]
         size = min(max(math.ceil(len(names) / FEWEST_BATCHES), BATCH_SIZES[0]), BATCH_SIZES[1])
-        return [names[first : first + size] for first in range(0, len(names), size)]
+        return list(map(list, batched(names, size, strict=False)))
 
     @property
     def pending_batches(self) -> list[int]:

@@ -14,7 +14,7 @@ from ravenry.pipeline.attempts import Call, attempting, failure, remove_results,
 from ravenry.pipeline.stages import STAGES
 from ravenry.pipeline.workspace import Workspace, locked, read_record
 
-Spec = dict[str, Any]
+type Spec = dict[str, Any]
 
 
 def load_scan(name: str, settings: tuple[str, ...], threads: int) -> tuple[ScanJob, Spec]:

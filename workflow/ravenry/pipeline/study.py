@@ -13,12 +13,12 @@ from ravenry.pipeline.workspace import Workspace
 if TYPE_CHECKING:
     from ravenry.cohort.cohort import Cohort
 
-Spec = dict[str, Any]
+type Spec = dict[str, Any]
 BY_REQUEST = "excluded in the settings"
 SCAN_COLUMNS = ["participant_id", "session_id", "status", "reason"]
 
 
-def describe_study(settings: Settings, cohort: "Cohort") -> Spec:
+def describe_study(settings: Settings, cohort: Cohort) -> Spec:
     """The cohort before any image is read: a scan that will be processed is `ok` so far."""
     role = cohort.roster.role
     absent = "no T1w image" if role == "t1w" else "no segmentation"

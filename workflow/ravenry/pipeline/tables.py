@@ -84,7 +84,8 @@ def _write_volumes(scans: pd.DataFrame, measured: dict[str, Record], layout: Lay
     usable = scans.index[scans["status"].isin(USABLE)]
     volumes = _frame({name: measured[name]["volumes"] for name in usable})
     volumes = volumes.reindex(columns=list(dict.fromkeys([*TOTALS, *volumes.columns])))
-    write_table(layout.volumes_table, scans[SCAN_COLUMNS[:2]].join(volumes, rsuffix=" region"))
+    table = scans[SCAN_COLUMNS[:2]].join(volumes, suffixes=("", " region"))
+    write_table(layout.volumes_table, table)
     write_json(layout.volumes_table.with_suffix(".json"), dict.fromkeys(volumes, {"Units": "mm^3"}))
     names = load_template(layout.template).names
     write_table(layout.atlas_names, pd.DataFrame({"index": names.keys(), "name": names.values()}))

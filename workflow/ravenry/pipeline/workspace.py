@@ -61,7 +61,7 @@ def read_record(path: Path) -> Record:
     """The record, or an empty one where a job has not finished."""
     try:
         return read_json(path)
-    except (FileNotFoundError, json.JSONDecodeError):
+    except FileNotFoundError, json.JSONDecodeError:
         return {}
 
 

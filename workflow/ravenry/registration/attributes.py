@@ -30,7 +30,7 @@ class Anatomy:
     csf: np.ndarray
 
     @classmethod
-    def of(cls, template: Template) -> "Anatomy":
+    def of(cls, template: Template) -> Anatomy:
         layers = (template.t1, template.gm, template.wm, template.csf)
         return cls(template.grid, *(layer.data for layer in layers))
 
@@ -42,7 +42,7 @@ class Anatomy:
     def brain(self) -> np.ndarray:
         return self.gm + self.wm + self.csf > 0.5
 
-    def sharpened(self, power: float) -> "Anatomy":
+    def sharpened(self, power: float) -> Anatomy:
         """The same, with GM and WM pushed towards 0 and 1."""
         if power == 1:
             return self
@@ -53,7 +53,7 @@ class Anatomy:
         gm.ravel()[mixed], wm.ravel()[mixed] = raised[:2] / raised.sum(axis=0)
         return replace(self, gm=gm, wm=wm)
 
-    def on(self, grid: Grid) -> "Anatomy":
+    def on(self, grid: Grid) -> Anatomy:
         volumes = [Volume(layer, self.grid.affine) for layer in self.layers]
         return Anatomy(grid, *each(lambda volume: rebin(volume, grid).data, volumes))
 

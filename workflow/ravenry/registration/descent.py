@@ -30,7 +30,7 @@ class Pace:
     bulk: float = 0.0
     damping: float = 1.0
 
-    def smoother(self, factor: float) -> "Pace":
+    def smoother(self, factor: float) -> Pace:
         bulk = min(self.bulk * factor**2, STABLE_BULK)
         return replace(self, warp_sigma=self.warp_sigma * factor, bulk=bulk)
 

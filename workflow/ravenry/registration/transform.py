@@ -41,7 +41,7 @@ class Warp:
         return result
 
     @classmethod
-    def after(cls, affine: np.ndarray, displacement: Volume) -> "Warp":
+    def after(cls, affine: np.ndarray, displacement: Volume) -> Warp:
         """The warp that first displaces a point, in mm, and then applies the affine."""
         return cls(affine, displacement.holding(mix(affine[:3, :3], displacement.data)))
 
@@ -62,7 +62,7 @@ class Warp:
         determinant = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
         return self.field.holding(determinant / np.float32(np.linalg.det(self.field.affine)))
 
-    def inverse(self, over: Grid, spacing: float) -> "Warp":
+    def inverse(self, over: Grid, spacing: float) -> Warp:
         """The inverse, with nodes `spacing` mm apart over the whole of a grid in the far world."""
         nodes = nodes_around(over, spacing)
         affine = np.linalg.inv(self.affine)

@@ -72,7 +72,7 @@ class Gallery:
 
     folder: Path
 
-    def __truediv__(self, name: str) -> "Gallery":
+    def __truediv__(self, name: str) -> Gallery:
         return Gallery(self.folder / name)
 
     def chart(self, name: str, figure: Figure, caption: str) -> Saved:

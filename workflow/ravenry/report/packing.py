@@ -8,7 +8,7 @@ import numpy as np
 
 from ravenry.imaging.volume import Volume
 
-Packed = dict[str, Any]
+type Packed = dict[str, Any]
 
 
 def pack(array: np.ndarray) -> Packed:

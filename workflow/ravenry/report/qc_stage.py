@@ -22,7 +22,7 @@ MARGIN = 8
 TOP_DENSITY = 2.0
 DENSITY_RAMP = ("#000000", "#3b0f70", "#b73779", "#fc8961", "#fcfdbf")
 
-Layer = Callable[[str], np.ndarray]
+type Layer = Callable[[str], np.ndarray]
 
 
 def run(job: ScanJob) -> Record:

@@ -15,7 +15,7 @@ from ravenry.inference.design import usable_scans
 from ravenry.learning.files import TargetFiles, predictions_summary
 from ravenry.shape import results as shape
 
-Metrics = dict[str, Any]
+type Metrics = dict[str, Any]
 CLASS_COLUMNS = ("observed", "predicted", "contrast")
 WORDS = ("participant_id", "session_id", "scan", "status", "reason", "region", "tissue")
 
@@ -37,7 +37,7 @@ def read_table(path: Path, classes: Sequence[str] = ()) -> pd.DataFrame:
 
 def by_scan(table: pd.DataFrame) -> pd.DataFrame:
     """Indexed by the names of the scans' files, which lack the punctuation of their IDs."""
-    names = map(scan_name, table["participant_id"], table["session_id"].fillna(""))
+    names = map(scan_name, table["participant_id"], table["session_id"].fillna(""), strict=True)
     return table.set_axis(list(names))
 
 

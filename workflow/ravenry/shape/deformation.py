@@ -27,9 +27,7 @@ class Discriminant:
     sigma: float
 
     @classmethod
-    def fit(
-        cls, points: np.ndarray, positive: np.ndarray, sigma: float, mu: float
-    ) -> "Discriminant":
+    def fit(cls, points: np.ndarray, positive: np.ndarray, sigma: float, mu: float) -> Discriminant:
         """`points` is (n, d), and `positive` marks the group that scores higher."""
         kernel = rbf(squared_distances(points @ points.T), sigma)
         return cls(
