@@ -12,6 +12,7 @@ configfile: Path(workflow.basedir, "config.yaml")
 
 include: "rules/common.smk"
 include: "rules/template.smk"
+include: "rules/ants.smk"
 include: "rules/scans.smk"
 include: "rules/shapes.smk"
 include: "rules/cohort.smk"

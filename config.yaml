@@ -30,6 +30,7 @@ template:
 registration:
   engine: hammer      # hammer or ants
   smoothness: 1.0     # above 1 gives smoother warps, below 1 closer and rougher ones
+  ants_python: null   # a Python that has ANTsPy; by default the one that `make ants` made
 
 features:
   resolution: 2       # mm, of the cohort's analyses; never finer than the template grid

@@ -1,5 +1,6 @@
 """What the benchmarks of the cohort steps share: processed scans, generated ones, and tables."""
 
+import os
 import subprocess
 import sys
 import time
@@ -52,9 +53,13 @@ def features_of(study: Study, scans: Iterable[str]) -> np.ndarray:
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    """The result and its CPU seconds."""
-    start = time.process_time()
-    return work(), time.process_time() - start
+    """The result and its CPU seconds, those of the processes that it started included."""
+
+    def seconds() -> float:
+        return time.process_time() + os.times().children_user + os.times().children_system
+
+    start = seconds()
+    return work(), seconds() - start
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -9,29 +9,22 @@ and, last, `seconds.json`. Every peer but ANTs' quick chain starts from Greedy's
 import importlib.util
 import json
 import os
-import shutil
+import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from benchmarks.ants_peer import timed
+
+from ravenry.registration.ants_process import DEFAULT_PYTHON
 
 GREEDY_OPTIONS = {
     "greedy": "-m NCC 2x2x2 -n 100x50x10",
     "greedy-tuned": "-m NCC 2x2x2 -n 100x100x30 -s 1.2vox 0.4vox -e 0.5",
 }
 METHODS = (*GREEDY_OPTIONS, "ants-quick", "ants-cc")
-
-
-@contextmanager
-def timed(seconds: dict[str, float], step: str) -> Iterator[None]:
-    start = time.process_time()
-    yield
-    seconds[step] = time.process_time() - start
 
 
 def write_template(path: Path) -> None:
@@ -68,40 +61,12 @@ def run_greedy(method: str, template: Path, scan: Path, folder: Path, scratch: P
 
 
 def run_ants(method: str, template: Path, scan: Path, folder: Path, scratch: Path) -> dict:
-    seconds: dict[str, float] = {}
-    with timed(seconds, "start"):
-        import ants
-
-        fixed, moving = ants.image_read(str(template)), ants.image_read(str(scan))
-    prefix = str(scratch / "ants_")
-    if method == "ants-quick":
-        mask = moving.threshold_image(1e-6, None)
-        with timed(seconds, "n4"):
-            moving = ants.n4_bias_field_correction(moving, mask)
-        with timed(seconds, "atropos"):
-            ants.atropos(a=moving, x=mask, i="kmeans[3]", m="[0.2,1x1x1]", c="[5,0]")
-        with timed(seconds, "registration"):
-            result = ants.registration(fixed, moving, "SyN", outprefix=prefix)
-    else:
-        ras_to_lps = np.diag([-1.0, -1.0, 1.0, 1.0])
-        matrix = ras_to_lps @ np.loadtxt(shared_affine(template, scan, folder)) @ ras_to_lps
-        start = ants.create_ants_transform(matrix=matrix[:3, :3], translation=matrix[:3, 3])
-        ants.write_transform(start, prefix + "start.mat")
-        with timed(seconds, "deformable"):
-            result = ants.registration(
-                fixed,
-                moving,
-                "SyNOnly",
-                initial_transform=[prefix + "start.mat"],
-                syn_metric="CC",
-                syn_sampling=2,
-                reg_iterations=(100, 70, 50, 20),
-                grad_step=0.2,
-                outprefix=prefix,
-            )
-    composed = ants.apply_transforms(fixed, moving, result["fwdtransforms"], compose=prefix)
-    shutil.move(composed, folder / method / "warp.nii.gz")
-    return seconds
+    arguments = [template, scan, scratch, folder / method / "warp.nii.gz"]
+    if method == "ants-cc":
+        arguments.append(shared_affine(template, scan, folder))
+    script = Path(__file__).with_name("ants_peer.py")
+    subprocess.run([DEFAULT_PYTHON, "-I", script, *arguments], check=True)
+    return json.loads((scratch / "seconds.json").read_text())
 
 
 def main(method: str, scan: Path, folder: Path) -> None:

@@ -29,6 +29,7 @@ from ravenry.imaging.compiled import use_threads
 from ravenry.imaging.io import read_labels
 from ravenry.imaging.sampling import centres, resample_labels
 from ravenry.imaging.template import Template, load_template
+from ravenry.registration.ants_process import DEFAULT_PYTHON
 from ravenry.registration.stage import register
 from ravenry.registration.transform import Warp, read_warp, write_warp
 
@@ -90,7 +91,7 @@ class Benchmark:
 
     def registered(self, engine: str, scan: Scan) -> Warp:
         settings = default_settings()
-        settings["registration"]["engine"] = engine
+        settings["registration"] |= {"engine": engine, "ants_python": str(DEFAULT_PYTHON)}
         return register(scan.layers, self.template, scan.affine, settings)
 
     def warp(self, method: str, scan: Scan) -> Warp | None:

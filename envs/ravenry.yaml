@@ -3,27 +3,24 @@
 channels:
   - conda-forge
 dependencies:
-  - python=3.12.15
+  - python=3.14.8
   - pip=26.2.1
   - pip:
       - acres==0.5.0
       - annotated-types==0.9.0
-      - antspyx==0.6.3
       - certifi==2026.10.19.post1
       - charset-normalizer==3.5.3
       - ci-info==0.4.0
       - click==8.5.1
       - cloudpickle==3.1.3
-      - contourpy==1.3.3
+      - contourpy==1.4.0
       - cycler==0.12.1
       - et-xmlfile==2.0.0
       - etelemetry==0.3.1
       - filelock==4.7.0
       - fonttools==4.69.1
-      - formulaic==1.2.2
       - idna==3.22
       - imageio==2.39.0
-      - interface-meta==2.0.1
       - isal==1.9.1
       - jinja2==3.1.6
       - joblib==1.6.0
@@ -37,42 +34,37 @@ dependencies:
       - matplotlib==3.11.2
       - mdurl==0.1.2
       - narwhals==2.31.0
-      - networkx==3.6.1
+      - networkx==3.7
       - nibabel==5.5.0
       - nilearn==0.13.1
-      - nipype==1.11.0
+      - nipype==1.12.0
       - numba==0.68.1
-      - numpy==2.3.5
+      - numpy==2.5.5
       - openpyxl==3.1.5
       - packaging==25.0
-      - pandas==2.3.3
-      - patsy==1.0.3
-      - pillow==13.0.0
+      - pandas==3.1.2
+      - pillow==13.1.0
       - prov==3.3.1
-      - puremagic==1.30
+      - puremagic==2.3.2
       - pydantic==2.14.4
       - pydantic-core==2.50.5
       - pydot==4.0.1
       - pygments==2.21.1
       - pyparsing==3.3.4
       - python-dateutil==4.0.0
-      - pytz==2026.6
-      - pywavelets==1.9.0
+      - pywavelets==1.10.0
       - pyyaml==6.0.5
       - rdflib==7.6.0
       - requests==2.34.2
       - rich==15.0.0
       - scikit-image==0.26.0
-      - scikit-learn==1.9.1
-      - scipy==1.15.3
+      - scikit-learn==1.10.0
+      - scipy==1.18.1
       - simplejson==4.3.0
-      - statsmodels==0.15.0
       - threadpoolctl==3.8.0
-      - tifffile==2026.3.3
+      - tifffile==2027.1.1
       - traits==7.3.0
       - typing-extensions==4.16.0
       - typing-inspection==0.4.5
       - tzdata==2026.6
       - urllib3==2.8.1
-      - webcolors==26.12.1
-      - wrapt==2.5.2

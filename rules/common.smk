@@ -8,16 +8,19 @@ from snakemake.utils import min_version
 from ravenry.pipeline.attempts import ATTEMPTS
 from ravenry.pipeline.graph import (
     ONE_BLAS_THREAD,
+    ants_environment,
     open_graph,
     say_what_is_missing,
     script_prefix,
     stamp,
     to_wait_for,
 )
+from ravenry.pipeline.workspace import ANTS_PYTHON
 
 min_version("9.27")
 
-OUT, GRAPH = open_graph(config, workflow)
+CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+OUT, GRAPH = open_graph(config, workflow, CONDA)
 
 
 workdir: OUT
@@ -26,7 +29,6 @@ workdir: OUT
 os.chdir(OUT)  # also under --directory, where Snakemake ignores the line above
 
 SIZE = GRAPH.size
-CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 if CONDA:
     # Or pip would skip a library that the user has in ~/.local, where jobs do not look.
     os.environ["PIP_IGNORE_INSTALLED"] = "1"

@@ -26,6 +26,7 @@ rule anatomy:
 rule register:
     input:
         stamp("{scan}.anatomy"),
+        lambda wildcards: ancient(ants_environment(wildcards.scan, OUT, GRAPH, workflow)),
     output:
         touch(stamp("{scan}.register")),
     log:

@@ -1,6 +1,9 @@
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 
@@ -11,6 +14,49 @@ def real_data():
     if not folder:
         pytest.skip("RAVENRY_DATA does not name a folder of real scans")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def lacking():
+    """Ends a test for lack of a tool. That is a skip on a laptop, and a failure in CI."""
+    return pytest.fail if os.environ.get("RAVENRY_REQUIRE_TOOLS") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def needs(lacking):
+    def check(*programs):
+        if missing := [name for name in programs if not shutil.which(name)]:
+            lacking(f"needs {', '.join(missing)}")
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def ants_python(lacking):
+    from ravenry.registration.ants_process import DEFAULT_PYTHON
+
+    if not DEFAULT_PYTHON.exists():
+        lacking("needs ANTsPy: run `make ants`")
+    return str(DEFAULT_PYTHON)
+
+
+@pytest.fixture(scope="session")
+def ants_warped(ants_python, tmp_path_factory):
+    """What `ants.apply_transforms` makes of these files, as an array."""
+    result = tmp_path_factory.mktemp("ants") / "warped.npy"
+    code = (
+        "import ants, numpy, sys\n"
+        "fixed, moving, transform, result = sys.argv[1:]\n"
+        "images = map(ants.image_read, (fixed, moving))\n"
+        "numpy.save(result, ants.apply_transforms(*images, [transform]).numpy())\n"
+    )
+
+    def warped(fixed, moving, transform):
+        command = [ants_python, "-I", "-c", code, fixed, moving, transform, result]
+        subprocess.run(command, check=True)
+        return np.load(result)
+
+    return warped
 
 
 @pytest.fixture(scope="session")

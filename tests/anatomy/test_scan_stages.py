@@ -40,8 +40,8 @@ def process(template, tmp_path_factory):
     )
     write_image(layout.root / "t1w.nii.gz", oblique)
 
-    def run(name, engine="hammer", threads=1, last="measure", **inputs):
-        registration = DEFAULTS["registration"] | {"engine": engine}
+    def run(name, engine="hammer", threads=1, last="measure", ants_python=None, **inputs):
+        registration = DEFAULTS["registration"] | {"engine": engine, "ants_python": ants_python}
         settings = DEFAULTS | {"resolution": 4, "registration": registration}
         inputs["t1w"] = layout.root / "t1w.nii.gz"
         job = ScanJob(f"sub-{name}", inputs, settings, layout, threads)
@@ -57,7 +57,8 @@ def process(template, tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["hammer", "ants"])
 def job(request, process):
-    return process(request.param, request.param)
+    python = request.getfixturevalue("ants_python") if request.param == "ants" else None
+    return process(request.param, request.param, ants_python=python)
 
 
 def mass(path):
@@ -98,17 +99,16 @@ def test_the_warps_figures_fall_with_a_misplaced_warp_and_follow_a_squeeze(job, 
     assert [figures["jacobian_min"], figures["jacobian_max"]] == pytest.approx([0.5, 1.5], abs=0.02)
 
 
-def test_ants_reproduces_the_warped_image_and_carries_the_template_back(job, template, tmp_path):
-    import ants
-
+def test_ants_reproduces_the_warped_image_and_carries_the_template_back(
+    ants_warped, job, template, tmp_path
+):
     files = job.files
-    warped, brain = (ants.image_read(str(path)) for path in (files.warped, files.corrected))
-    theirs = ants.apply_transforms(warped, brain, [str(files.to_template)])
-    assert np.abs(theirs.numpy() - warped.numpy()).max() < 2e-3
+    warped, brain = (nib.load(path).get_fdata() for path in (files.warped, files.corrected))
+    theirs = ants_warped(files.warped, files.corrected, files.to_template)
+    assert np.abs(theirs - warped).max() < 2e-3
     write_image(tmp_path / "template.nii.gz", template.t1)
-    source = ants.image_read(str(tmp_path / "template.nii.gz"))
-    back = ants.apply_transforms(brain, source, [str(files.from_template)])
-    assert np.corrcoef(back.numpy().ravel(), brain.numpy().ravel())[0, 1] > 0.97
+    back = ants_warped(files.corrected, tmp_path / "template.nii.gz", files.from_template)
+    assert np.corrcoef(back.ravel(), brain.ravel())[0, 1] > 0.97
 
 
 def test_a_users_template_in_another_space_gives_the_same_anatomy(process, template, tmp_path):

@@ -31,6 +31,7 @@ def test_options_may_stand_anywhere():
         (["run"], "ravenry run scans.tsv"),
         (["shape"], "ravenry shape masks.tsv"),
         (["predict"], "ravenry predict results/"),
+        (["install-ants"], "examples:\n  ravenry install-ants"),
     ],
 )
 def test_help_has_examples_and_loads_no_heavy_library(words, example):

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,10 @@ import pytest
 from ravenry.cohort.resources import SNAKEFILE, WORKFLOW
 
 PEOPLE = 8
+# Snakemake needs these two, which have no wheels. No other library may be built from source.
+SMALL_SOURCES = ("immutables", "connection-pool")
+PYTEST = tomllib.loads((WORKFLOW / "pyproject.toml").read_text())["tool"]["pytest"]["ini_options"]
+STRICT = {"PYTHONWARNINGS": ",".join(PYTEST["filterwarnings"])}
 QUICK = """\
 resolution: 4
 features: {resolution: 4, levels: 3}
@@ -54,7 +59,7 @@ class Lab:
         return pd.read_csv(self.out / path, sep="\t", dtype={"participant_id": str})
 
     def statuses(self):
-        return self.read("group/scans.tsv").set_index("participant_id").fillna("")
+        return self.read("group/scans.tsv").set_index("participant_id").astype(object).fillna("")
 
     def edit_table(self, change):
         table = pd.read_csv(self.table, sep="\t", dtype=str)
@@ -68,7 +73,7 @@ class Lab:
         return subprocess.Popen(
             [str(python), "-m", module, *map(str, words)],
             cwd=self.folder,
-            env=os.environ | (env or {}),
+            env=os.environ | STRICT | (env or {}),
             text=True,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -173,36 +178,41 @@ def lab(finished, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def needs():
-    def check(*programs):
-        if missing := [name for name in programs if not shutil.which(name)]:
-            stop = pytest.fail if os.environ.get("RAVENRY_REQUIRE_TOOLS") else pytest.skip
-            stop(f"needs {', '.join(missing)}")
+def environment(lacking, tmp_path_factory):
+    """Makes a new environment of this version of Python, and returns that one's interpreter."""
 
-    return check
+    def environment(version):
+        folder = tmp_path_factory.mktemp(f"python{version}-")
+        base = shutil.which(f"python{version}")
+        # A version manager may have put a stub there, which only fails.
+        if not base or subprocess.run([base, "-m", "venv", folder]).returncode:
+            lacking(f"needs python{version}")
+        return folder / "bin" / "python"
+
+    return environment
 
 
 @pytest.fixture(scope="session")
-def install(tmp_path_factory):
+def install(environment, tmp_path_factory):
     """Installs Ravenry from a source into a new environment, and returns that one's Python."""
     pins = tmp_path_factory.mktemp("pins") / "constraints.txt"
     lock = (WORKFLOW / "requirements.lock").read_text()
-    pins.write_text("\n".join(re.findall(r"^[\w-]+==\S+", lock, re.MULTILINE)))
+    pins.write_text("\n".join(re.findall(r"^[\w-]+==[^\\]+", lock, re.MULTILINE)))
 
-    def install(source):
-        folder = tmp_path_factory.mktemp("environment")
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        pip = [folder / "bin" / "pip", "install", "--quiet", "--no-compile", "-c", pins, source]
+    def install(source, version):
+        python = environment(version)
+        pip = [python, "-m", "pip", "install", "--quiet", "--no-compile", "-c", pins, source]
+        pip += ["--only-binary", ":all:", "--no-binary", ",".join(SMALL_SOURCES)]
         subprocess.run(pip, check=True, env=os.environ | {"PYTHONPATH": ""})
-        return folder / "bin" / "python"
+        return python
 
     return install
 
 
 @pytest.fixture(scope="session")
 def installed(install, tmp_path_factory):
-    """The Python of an environment with a wheel that is built from this checkout's sdist."""
+    """The newest Python, with a wheel that is built from this checkout's sdist."""
     dist = tmp_path_factory.mktemp("dist")
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", dist, WORKFLOW]
     subprocess.run(build, check=True, capture_output=True)
-    return install(next(dist.glob("*.whl")))
+    return install(next(dist.glob("*.whl")), "3.15")

@@ -12,9 +12,9 @@ from ravenry.cli.arguments import parse
 from ravenry.cohort.resources import WORKFLOW
 from ravenry.cohort.settings import complete_settings, default_settings, read_settings
 
-PAGES = [*WORKFLOW.glob("README.md"), *sorted(WORKFLOW.glob("docs/**/*.md"))]
+PAGES = [*sorted(WORKFLOW.glob("*.md")), *sorted(WORKFLOW.glob("docs/**/*.md"))]
 # The system tests run these, and are slow.
-ONLY_PARSED = {"demo", "--profile", "--sdm"}
+ONLY_PARSED = {"demo", "install-ants", "--profile", "--sdm"}
 
 
 def blocks(page, language):

@@ -129,3 +129,12 @@ def test_unchanged_images_are_not_read(lab):
     said = lab.run(*TARGET, "--dry-run", env=lab.injecting(refuse))
     assert [line for line in said.splitlines() if "opened" in line] == ["opened 05.nii.gz"]
     assert "Nothing to do" in said
+
+
+@pytest.mark.parametrize(
+    "algorithm, rules",
+    [("ravens", {"measure", "features", "fit", *LATER}), ("ants", set())],
+)
+def test_a_new_version_of_an_algorithm_runs_its_stage(lab, algorithm, rules):
+    raised = f"from ravenry.cohort.algorithms import ALGORITHM_VERSIONS as v\nv['{algorithm}'] += 1"
+    assert lab.would_run(*TARGET, env=lab.injecting(raised)) == rules

@@ -35,7 +35,7 @@ def test_the_demo_finds_its_atrophy_from_a_wheel_and_from_git(installed, install
     # The cache knows each step's code and data, so a step that differs in this one would run again.
     clone = tmp_path / "clone"
     subprocess.run(["git", "clone", "--quiet", WORKFLOW, clone], check=True)
-    from_git = install(f"git+{clone.as_uri()}")
+    from_git = install(f"git+{clone.as_uri()}", "3.14")
     shutil.rmtree(clone)
     (out / "report.html").unlink()
     assert demo(from_git, tmp_path) == metrics
@@ -80,3 +80,22 @@ def test_conda_gives_the_same_maps_and_sees_nothing_of_the_host(
         foreign = [path for path in seen if not path.startswith(str(conda_prefix))]
         assert seen and foreign == [str(lab.out / "work" / "python")]
     assert [path.name for path in (lab.out / "work" / "python").iterdir()] == ["ravenry"]
+
+
+def test_the_ants_engine_is_installed_by_a_command_or_by_conda(conda_prefix, lab, installed):
+    lend_kernels(installed)
+    how = {"python": installed, "env": OUTSIDE}
+    ants = ["participant", "--set", "registration.engine=ants", "--participant-label", "01"]
+    assert "ravenry install-ants" in lab.run(*ants, status=2, **how)
+
+    conda = ["--", "--sdm", "conda", "--conda-prefix", conda_prefix]
+    lab.run(*ants, *conda, **how)
+    assert (lab.out / "work/done/ants_python").read_text().startswith(str(conda_prefix))
+    results = lab.results("sub-01/anat/*")
+    lab.run(*ants, "02", *conda, **how)
+    assert "sub-02/register" in lab.ran() and "sub-01/register" not in lab.ran()
+
+    lab.call(["install-ants"], **how)
+    lab.forget("sub-01")
+    lab.run(*ants, **how)
+    assert lab.results("sub-01/anat/*") == results

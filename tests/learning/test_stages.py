@@ -25,6 +25,7 @@ from ravenry.imaging.sampling import centres
 from ravenry.imaging.template import load_template
 from ravenry.learning import features_stage, model, predict_stage, target_stage
 from ravenry.learning.files import TargetFiles
+from ravenry.learning.refit import load_for_new_scans
 from ravenry.learning.validation import Procedure
 
 HIPPOCAMPUS, THALAMUS = (-26, -20, -15), (12, -18, 8)
@@ -235,16 +236,28 @@ def rewritten(source, path, **changes):
 def test_features_of_other_algorithms_or_templates_are_never_mixed(
     everyone, group, tmp_path, monkeypatch
 ):
-    assert model.scan_settings(group.model)["resolution"] == 6
-    with pytest.raises(InputError, match="another template.*ravenry run"):
+    assert load_for_new_scans(group.model).scan_settings["resolution"] == 6
+    with pytest.raises(InputError, match="(?s)another template.*ravenry run"):
         predict(everyone, rewritten(group.model, tmp_path / "a.npz", template_digest="0"))
     with pytest.raises(InputError, match="newer Ravenry"):
-        model.scan_settings(rewritten(group.model, tmp_path / "b.npz", format_version=99))
+        load_for_new_scans(rewritten(group.model, tmp_path / "b.npz", format_version=99))
     monkeypatch.setitem(ALGORITHM_VERSIONS, "ants", 99)
-    assert model.required_columns(group.model) == {"hand": "category", "site": "site"}
+    assert load_for_new_scans(group.model).required_columns == {"hand": "category", "site": "site"}
     monkeypatch.setitem(ALGORITHM_VERSIONS, "hammer", 99)
-    with pytest.raises(InputError, match="hammer was version .* now 99.*--target group"):
-        model.scan_settings(group.model)
+    refusal = "(?s)hammer was version .* now 99.*--target group"
+    with pytest.raises(InputError, match=refusal):
+        load_for_new_scans(group.model)
+    with pytest.raises(InputError, match=refusal):
+        predict(everyone, group.model)
+    assert model.Model.load(group.model).about["target"] == "group"
+
+
+def test_a_model_never_names_the_program_to_run(group, tmp_path):
+    settings = model.Model.load(group.model).scan_settings
+    named = settings | {"registration": settings["registration"] | {"ants_python": "/a/python"}}
+    assert model.provenance(named, "")["scan_settings"] == settings
+    path = rewritten(group.model, tmp_path / "a.npz", scan_settings=named)
+    assert load_for_new_scans(path).scan_settings == settings
 
 
 def test_a_file_that_is_no_model_is_named(group, tmp_path):
@@ -254,7 +267,7 @@ def test_a_file_that_is_no_model_is_named(group, tmp_path):
     np.save(tmp_path / "array.npy", np.zeros(3))
     for path in [*tmp_path.iterdir(), group.metrics, group.nulls, group.folder, tmp_path / "none"]:
         with pytest.raises(InputError, match="not a (Ravenry model|file)"):
-            model.scan_settings(path)
+            load_for_new_scans(path)
 
 
 @pytest.mark.parametrize("value, index", [("2.0", 1), (2.0, 1), ("ge", 2), ("4", -1)])

@@ -7,11 +7,16 @@ import tomllib
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
+from packaging.version import Version
 
+from ravenry.cohort.algorithms import ALGORITHM_VERSIONS, ENGINES
 from ravenry.cohort.fingerprints import imported_files
 from ravenry.cohort.resources import PACKAGE, SCRIPTS, WORKFLOW
+from ravenry.cohort.schema import Registration
 from ravenry.pipeline.stages import FIT, STAGES
 
+PROJECT = tomllib.loads((WORKFLOW / "pyproject.toml").read_text())["project"]
 ORDER = [
     *("cohort", "imaging", "registration", "anatomy", "inference"),
     *("learning", "shape", "report", "pipeline", "cli"),
@@ -37,21 +42,38 @@ def test_a_per_scan_job_loads_nothing_of_the_planner(name):
     assert not {"pandas", "pydantic", "snakemake", "sklearn", "matplotlib"}.intersection(loaded)
 
 
-def test_the_lock_and_the_conda_environment_agree():
-    lock = (WORKFLOW / "requirements.lock").read_text()
-    pins = dict(re.findall(r"^([\w-]+)==(\S+)", lock, re.MULTILINE))
-    project = tomllib.loads((WORKFLOW / "pyproject.toml").read_text())["project"]
-    needed = {re.match(r"[\w-]+", line)[0] for line in project["dependencies"]}
-    assert needed <= set(pins) and "://" not in lock
-    environment = yaml.safe_load((WORKFLOW / "envs" / "ravenry.yaml").read_text())
-    in_conda = dict(line.split("==") for line in environment["dependencies"][-1]["pip"])
-    assert in_conda.items() <= pins.items()
-    assert {name for name in needed if not name.startswith("snakemake")} <= set(in_conda)
+def pins_of(lock):
+    text = (WORKFLOW / lock).read_text()
+    assert "://" not in text
+    return set(re.findall(r"^([\w-]+)==(\S+)", text, re.MULTILINE))
+
+
+def conda_pins_of(name):
+    environment = yaml.safe_load((WORKFLOW / "envs" / name).read_text())
+    return dict(line.split("==") for line in environment["dependencies"][-1]["pip"])
+
+
+def test_the_locks_and_the_conda_environments_agree():
+    pins, in_conda = pins_of("requirements.lock"), conda_pins_of("ravenry.yaml")
+    needed = {Requirement(line).name for line in PROJECT["dependencies"]}
+    assert needed <= set(dict(pins))
+    assert in_conda.items() <= pins
+    assert {name for name in needed if not name.startswith(("snakemake", "uv"))} <= set(in_conda)
+    assert "antspyx" in conda_pins_of("ants.yaml")
+    assert conda_pins_of("ants.yaml").items() <= pins_of("envs/ants.lock")
+
+
+def test_every_lower_bound_is_a_version_that_the_tests_run():
+    pins = {(name, Version(version)) for name, version in pins_of("requirements.lock")}
+    for line in PROJECT["dependencies"] + PROJECT["optional-dependencies"]["dev"]:
+        needed = Requirement(line)
+        (lowest,) = (part.version for part in needed.specifier if part.operator == ">=")
+        assert (needed.name, Version(lowest)) in pins
 
 
 def test_a_model_records_every_per_scan_setting_and_knows_every_engine():
     from ravenry.learning import model
-    from ravenry.registration.stage import ENGINES
 
     assert set(model.SCAN_SETTINGS) == {key for stage in STAGES for key in stage.settings}
-    assert set(model.ENGINES) == set(ENGINES)
+    assert list(ENGINES) == Registration.model_json_schema()["properties"]["engine"]["enum"]
+    assert {name for stage in STAGES for name in stage.algorithms} == set(ALGORITHM_VERSIONS)

@@ -39,9 +39,7 @@ def test_the_jacobian_of_an_affine_is_its_determinant():
     np.testing.assert_allclose(still.jacobian().data, np.linalg.det(warp.affine), rtol=1e-3)
 
 
-def test_ants_applies_a_stored_warp_and_its_inverse_as_we_do(tmp_path):
-    import ants
-
+def test_ants_applies_a_stored_warp_and_its_inverse_as_we_do(ants_warped, tmp_path):
     warp = random_warp(1)
     rng = np.random.default_rng(0)
     near = Volume(smooth_noise(rng, (*GRID.shape, 1), 2, 1)[..., 0], GRID.affine)
@@ -54,11 +52,7 @@ def test_ants_applies_a_stored_warp_and_its_inverse_as_we_do(tmp_path):
         for name, volume in (("source", source), ("target", target)):
             write_image(tmp_path / f"{name}.nii.gz", volume)
         write_warp(tmp_path / "warp.nii.gz", transform)
-        theirs = ants.apply_transforms(
-            ants.image_read(str(tmp_path / "target.nii.gz")),
-            ants.image_read(str(tmp_path / "source.nii.gz")),
-            [str(tmp_path / "warp.nii.gz")],
-        ).numpy()
+        theirs = ants_warped(*(tmp_path / f"{n}.nii.gz" for n in ("target", "source", "warp")))
         stored = read_warp(tmp_path / "warp.nii.gz").pull(source, target.grid).data
         assert stored.std() > 0.5
         assert np.percentile(np.abs(theirs - stored), 99.9) < 1e-3

@@ -11,6 +11,7 @@ COMMANDS = {
     "run": "from T1 scans to maps, volumes, classification, shapes and a report",
     "shape": "analyse the shapes in your own masks or label images",
     "predict": "apply a saved model to new scans",
+    "install-ants": "make the environment that the ants engine needs",
 }
 EXAMPLES = {
     "demo": ["ravenry demo"],
@@ -21,6 +22,7 @@ EXAMPLES = {
     ],
     "shape": ["ravenry shape masks.tsv results --target diagnosis"],
     "predict": ["ravenry predict results/group/diagnosis/model.npz new.tsv predicted"],
+    "install-ants": ["ravenry install-ants"],
 }
 STATUSES = """exit status:
   0 done   2 a fault in the table or settings; nothing ran
@@ -80,6 +82,10 @@ def _command_parser(command: str) -> _Parser:
     )
     usage = f"{operands} [options] [-- SNAKEMAKE_ARGUMENTS]"
     description = COMMANDS[command][0].upper() + COMMANDS[command][1:] + "."
+    if command == "install-ants":
+        parser = _Parser(f"ravenry {command}", description, EXAMPLES[command], "")
+        parser.set_defaults(command=command)
+        return parser
     parser = _Parser(f"ravenry {command}", description, EXAMPLES[command], usage)
     add = parser.add_argument
     if command == "demo":
@@ -103,7 +109,7 @@ def _command_parser(command: str) -> _Parser:
 def _choose_command(words: list[str]) -> str:
     if words and words[0] in COMMANDS:
         return words[0]
-    commands = "".join(f"\n  {name:<9}{meaning}" for name, meaning in COMMANDS.items())
+    commands = "".join(f"\n  {name:<14}{meaning}" for name, meaning in COMMANDS.items())
     description = f"Brain morphometry from T1 scans.\n\ncommands:{commands}"
     examples = [lines[0] for lines in EXAMPLES.values()]
     parser = _Parser("ravenry", description, examples, "COMMAND ...")

@@ -6,7 +6,8 @@ from pathlib import Path
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.files import update_text
 from ravenry.cohort.jobs import Settings
-from ravenry.pipeline.provenance import PROVENANCE, check_ownership
+from ravenry.cohort.layout import PROVENANCE
+from ravenry.pipeline.provenance import check_ownership
 from ravenry.pipeline.staging import claim
 from ravenry.pipeline.workspace import read_record
 

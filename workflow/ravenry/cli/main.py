@@ -15,6 +15,10 @@ def main(words: list[str] | None = None) -> int:
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     options = parse(sys.argv[1:] if words is None else words)
     try:
+        if options.command == "install-ants":
+            from ravenry.cli.install_ants import install_ants
+
+            return install_ants()
         from ravenry.cli.running import run_command
 
         return run_command(options)

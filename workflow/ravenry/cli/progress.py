@@ -34,7 +34,7 @@ def duration(seconds: float) -> str:
 
 
 def _bar(rule: str) -> str | None:
-    silent = ("all", "template", *(stage.name for stage in STAGES))
+    silent = ("all", "template", "ants", *(stage.name for stage in STAGES))
     return BARS.get(rule) or (None if rule in silent else STEPS)
 
 
@@ -58,7 +58,7 @@ class _Watcher(io.TextIOBase):
 
     def write(self, text: str) -> int:
         if text.startswith("Creating conda environment"):
-            self._progress.console.print("Creating the conda environment, once.")
+            self._progress.console.print("Creating a conda environment, once.")
         elif text.startswith("Trying to restart"):
             self._progress.console.print("A job failed or was stopped, and is tried again.")
         for bar in map(_bar, _FINISHED.findall(text)):

@@ -32,8 +32,14 @@ def _request(options: Namespace, base: Settings) -> Request:
         with collecting(problems):
             layers.append(parse_assignment(assignment))
     given = {key: value for key in OPTIONS if (value := getattr(options, key, None)) is not None}
+    conda = False
+    if options.snakemake:  # a plain dry run does without Snakemake's slow import
+        from ravenry.cli.scheduler import uses_conda
+
+        with collecting(problems):
+            conda = uses_conda(options.snakemake)
     with collecting(problems):
-        request = check(merged(base, *layers, given))
+        request = check(merged(base, *layers, given), conda)
     if problems:
         raise InputError(*problems)
     return request

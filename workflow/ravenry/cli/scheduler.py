@@ -5,12 +5,14 @@ import re
 import shutil
 import subprocess
 import sys
+from argparse import ArgumentParser, Namespace
 from contextlib import chdir, redirect_stderr
 from copy import copy
 from pathlib import Path
 
 from snakemake.cli import args_to_api, get_profile_dir, parse_args
 from snakemake.exceptions import print_exception
+from snakemake.settings.types import DeploymentMethod
 
 from ravenry.cli.progress import showing_progress
 from ravenry.cohort.errors import InputError
@@ -50,20 +52,30 @@ def _with_our_profiles(words: list[str]) -> list[str]:
     return result
 
 
+def _parse(cores: int, extra: list[str]) -> tuple[ArgumentParser, Namespace]:
+    words = ["--snakefile", str(SNAKEFILE), "--cores", str(cores), "--scheduler", "greedy"]
+    words += ["--keep-going", "--nolock", "--drop-metadata", *_with_our_profiles(extra)]
+    with redirect_stderr(io.StringIO()) as complaints:
+        try:
+            return parse_args(words)
+        except SystemExit:
+            last = complaints.getvalue().strip().rpartition("\n")[2]
+            raise InputError(last.replace("snakemake: error:", "After --,")) from None
+
+
+def uses_conda(extra: list[str]) -> bool:
+    """Whether these arguments, or a profile among them, run the jobs in conda environments."""
+    arguments = _parse(1, extra)[1]
+    return arguments.use_conda or DeploymentMethod.CONDA in arguments.software_deployment_method
+
+
 class Scheduler:
     """Raises InputError if Snakemake does not accept the user's `extra` arguments."""
 
     def __init__(self, root: Path, cores: int, extra: list[str]) -> None:
         self._root, self._extra = root, extra
         self.log = root / "logs" / "snakemake.log"
-        words = ["--snakefile", str(SNAKEFILE), "--cores", str(cores), "--scheduler", "greedy"]
-        words += ["--keep-going", "--nolock", "--drop-metadata", *_with_our_profiles(extra)]
-        with redirect_stderr(io.StringIO()) as complaints:
-            try:
-                self._parser, self._arguments = parse_args(words)
-            except SystemExit:
-                last = complaints.getvalue().strip().rpartition("\n")[2]
-                raise InputError(last.replace("snakemake: error:", "After --,")) from None
+        self._parser, self._arguments = _parse(cores, extra)
         if self._arguments.config or self._arguments.configfile:
             raise InputError("Give settings before --, with --set or --config.")
         self._arguments.config = [planned_argument(root)]

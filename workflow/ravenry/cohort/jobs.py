@@ -14,6 +14,13 @@ type Record = dict[str, Any]
 
 USABLE = ("ok", "flagged")
 ICV = "icv"  # the covariate that is measured rather than read from the table
+BY_REQUEST = "excluded in the settings"
+
+
+def portable(settings: Settings) -> Settings:
+    """Without the place of ANTsPy's Python, which belongs to a machine and changes no result."""
+    kept = {key: value for key, value in settings["registration"].items() if key != "ants_python"}
+    return settings | {"registration": kept}
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TISSUES = ("GM", "WM", "CSF")
+PROVENANCE = "provenance.json"
 
 
 @dataclass(frozen=True)

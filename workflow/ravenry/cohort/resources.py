@@ -8,4 +8,5 @@ WORKFLOW = PACKAGE / "_workflow" if (PACKAGE / "_workflow").is_dir() else PACKAG
 SNAKEFILE = WORKFLOW / "Snakefile"
 SCRIPTS = WORKFLOW / "scripts"
 DEFAULTS = WORKFLOW / "config.yaml"
+ANTS_LOCK = WORKFLOW / "envs" / "ants.lock"
 PROFILES = WORKFLOW / "workflow" / "profiles"

@@ -47,6 +47,7 @@ class Template(Section):
 class Registration(Section):
     engine: Annotated[Literal["hammer", "ants"], AnyCase]
     smoothness: Annotated[float, Field(ge=0.25, le=4)]
+    ants_python: OptionalText
 
 
 class Features(Section):

@@ -86,6 +86,10 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
     result = anchor(settings, PATHS)
     if "template" in result:
         result["template"] = anchor(result["template"], TEMPLATE_FILES)
+    # A program's bare name is looked up on the PATH.
+    section = result.get("registration")
+    if isinstance(section, dict) and "/" in str(section.get("ants_python")):
+        result["registration"] = anchor(section, ("ants_python",))
     return result
 
 

@@ -1,10 +1,7 @@
 """A fitted model, and its file: arrays and JSON, read without pickle."""
 
 import json
-import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -12,17 +9,15 @@ from typing import Any
 import numpy as np
 
 from ravenry import __version__
-from ravenry.cohort.algorithms import ALGORITHM_VERSIONS
-from ravenry.cohort.errors import InputError
+from ravenry.cohort.algorithms import algorithms_of
 from ravenry.cohort.files import replacing
-from ravenry.cohort.jobs import Settings
+from ravenry.cohort.jobs import Settings, portable
 from ravenry.learning.confounds import Regressors
 from ravenry.learning.machine import Machine
+from ravenry.learning.model_file import FORMAT, opened
 from ravenry.learning.novelty import Novelty
 
-FORMAT = 1
 SCAN_SETTINGS = ("resolution", "template", "registration", "features")
-ENGINES = ("hammer", "ants")
 
 
 @dataclass(frozen=True)
@@ -33,6 +28,18 @@ class Model:
     machines: list[Machine]
     regressors: Regressors | None
     novelty: Novelty
+
+    @property
+    def scan_settings(self) -> Settings:
+        """The settings with which new scans must be processed. They never name a program to run."""
+        return portable(self.about["scan_settings"])
+
+    @property
+    def required_columns(self) -> dict[str, str]:
+        """The variables that new scans need, each a "number", a "category" or the "site"."""
+        coding, site = self.about["coding"], self.about["site"]
+        columns = {name: "category" if levels else "number" for name, levels in coding.items()}
+        return columns | ({site: "site"} if site else {})
 
     def scores(self, flat: np.ndarray, covariates: np.ndarray, sites: np.ndarray) -> np.ndarray:
         """(scans, contrasts) log odds or values, from (scans, all features).
@@ -61,8 +68,8 @@ class Model:
 
     @classmethod
     def load(cls, path: Path) -> Model:
-        """Raises InputError for a file that is no model, or one that this version cannot use."""
-        with _opened(path) as (about, arrays):
+        """Any release's model up to this one. Raises InputError for any other file."""
+        with opened(path) as (about, arrays):
             return cls(
                 about,
                 [_part(Machine, f"machine{i}", arrays) for i in range(about["machines"])],
@@ -75,67 +82,12 @@ class Model:
 
 def provenance(settings: Settings, template_digest: str) -> dict[str, Any]:
     """How the features were made. New scans must be processed in just this way."""
-    unused = set(ENGINES) - {settings["registration"]["engine"]}
     return {
         "ravenry_version": __version__,
-        "scan_settings": {name: settings[name] for name in SCAN_SETTINGS},
+        "scan_settings": portable({name: settings[name] for name in SCAN_SETTINGS}),
         "template_digest": template_digest,
-        "algorithms": {name: v for name, v in ALGORITHM_VERSIONS.items() if name not in unused},
+        "algorithms": algorithms_of(settings["registration"]["engine"]),
     }
-
-
-def scan_settings(path: Path) -> Settings:
-    """The settings with which new scans must be processed for this model."""
-    return dict(Model.load(path).about["scan_settings"])
-
-
-def required_columns(path: Path) -> dict[str, str]:
-    """The variables that new scans need, each a "number", a "category" or the "site"."""
-    with _opened(path) as (about, _):
-        columns = {
-            name: "category" if levels else "number" for name, levels in about["coding"].items()
-        }
-        return columns | ({about["site"]: "site"} if about["site"] else {})
-
-
-def refit_advice(about: Mapping[str, Any]) -> str:
-    return (
-        f"Refit it with `ravenry run INPUT OUT --target {about['target']}` on its training scans, "
-        f"or predict with Ravenry {about['ravenry_version']} and the template that made it."
-    )
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]]]:
-    if not path.is_file():
-        raise InputError(f"The model {path} is not a file. Give a run's group/<target>/model.npz.")
-    try:
-        with np.load(path, allow_pickle=False) as arrays:
-            about = json.loads(arrays["about"].item())
-            _refuse_other_versions(path, about)
-            yield about, arrays
-    except PermissionError:
-        raise InputError(f"No permission to read the model {path}.") from None
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is not a Ravenry model, or it is cut off or damaged.") from error
-
-
-def _refuse_other_versions(path: Path, about: dict[str, Any]) -> None:
-    if about["format_version"] > FORMAT:
-        raise InputError(
-            f"The model {path} has format {about['format_version']}, from a newer Ravenry; "
-            f"this one reads format {FORMAT}. Upgrade Ravenry."
-        )
-    changed = [
-        f"{name} was version {version} and is now {ALGORITHM_VERSIONS.get(name, 'gone')}"
-        for name, version in about["algorithms"].items()
-        if ALGORITHM_VERSIONS.get(name) != version
-    ]
-    if changed:
-        raise InputError(
-            f"The model {path} was fitted on features from other algorithms "
-            f"({'; '.join(changed)}). {refit_advice(about)}"
-        )
 
 
 def _part(kind: type, name: str, arrays: Mapping[str, np.ndarray]) -> Any:

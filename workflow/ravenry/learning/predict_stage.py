@@ -12,8 +12,9 @@ from ravenry.cohort.variables import meaning
 from ravenry.imaging.template import load_template
 from ravenry.inference.design import encode, level_name
 from ravenry.learning.files import predictions_summary
-from ravenry.learning.model import Model, refit_advice
+from ravenry.learning.model import Model
 from ravenry.learning.preparation import preparation
+from ravenry.learning.refit import load_for_new_scans, refit_advice
 from ravenry.learning.tables import score_columns
 
 FAR_OUTSIDE = 0.5  # a covariate's distance from its training range, in widths of that range
@@ -22,11 +23,12 @@ FAR_OUTSIDE = 0.5  # a covariate's distance from its training range, in widths o
 def run(study: Study) -> None:
     """Write a row for every scan: its prediction, or why it has none, and any doubt."""
     path = Path(study.settings["model"])
-    model = Model.load(path)
+    model = load_for_new_scans(path)
     about = model.about
     if load_template(study.layout.template).digest != about["template_digest"]:
         raise InputError(
-            f"The model {path} was fitted with another template. {refit_advice(about)}"
+            f"The model {path} was fitted with another template. Give that one in the settings, "
+            f"or refit the model. {refit_advice(path, model)}"
         )
     wanted = [*about["coding"], *([about["site"]] if about["site"] else [])]
     variables = study.variables.reindex(

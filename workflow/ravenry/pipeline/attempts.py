@@ -16,7 +16,7 @@ from ravenry.pipeline.workspace import read_record
 # memory and time, comes one that only records the failure, and the cohort goes on.
 ATTEMPTS = 3
 LIBRARIES = (
-    *("ravenry", "numpy", "scipy", "numba", "nibabel", "pywt", "ants", "nipype"),
+    *("ravenry", "numpy", "scipy", "numba", "nibabel", "pywt", "nipype"),
     *("pandas", "sklearn", "skimage", "nilearn"),
 )
 _STOPPED = "it was stopped from outside, perhaps for lack of memory or time"
@@ -61,7 +61,10 @@ def attempting(note: Path, stage: str) -> Iterator[None]:
         write_json(note, {"stage": stage, "cause": cause, "traceback": traceback.format_exc()})
         raise
     note.unlink()
-    print("Done in {:.2f} CPU seconds and {:.0f} MB.".format(*cost_so_far()))
+    seconds, megabytes = cost_so_far()
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)  # ANTsPy runs in one
+    seconds += children.ru_utime + children.ru_stime
+    print(f"Done in {seconds:.2f} CPU seconds and {megabytes:.0f} MB.")
 
 
 def failure(note: Path, stage: str) -> Record:
@@ -78,7 +81,7 @@ def write_record(
     """Say that a job is done, what its result rests on, and which files it consists of."""
     loaded = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
     present = sorted(str(file.relative_to(root)) for file in files if file.is_file())
-    about = {"basis": basis, "files": present, "versions": loaded}
+    about = {"basis": basis, "files": present, "versions": loaded | outcome.get("versions", {})}
     write_json(path, {"status": "ok"} | outcome | about)
 
 

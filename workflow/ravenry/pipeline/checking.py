@@ -9,10 +9,11 @@ from pathlib import Path
 from ravenry.cohort.cohort import Cohort, collecting, read_cohort
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.jobs import ICV, Settings
-from ravenry.cohort.layout import Layout
+from ravenry.cohort.layout import PROVENANCE, Layout
 from ravenry.cohort.settings import TEMPLATE_FILES, complete_settings, merged
 from ravenry.cohort.wording import listing
-from ravenry.pipeline.provenance import PROVENANCE, check_ownership
+from ravenry.pipeline.ants_python import AntsPython, find_ants
+from ravenry.pipeline.provenance import check_ownership
 from ravenry.pipeline.study import assemble_study, describe_study
 from ravenry.pipeline.workspace import read_record
 from ravenry.shape.structures import structures
@@ -22,11 +23,15 @@ OUR_FILES = r"(work|group|figures|logs|sub-[^/]+)/|predictions\.tsv"
 
 @dataclass(frozen=True)
 class Request:
-    """A run that has passed every check. `structures` are those whose shapes are fitted."""
+    """A run that has passed every check. `structures` are those whose shapes are fitted.
+
+    `ants` is None where the ants engine does not run, or where conda will supply its Python.
+    """
 
     settings: Settings
     cohort: Cohort
     structures: dict[str, list[int] | None]
+    ants: AntsPython | None
 
     @property
     def root(self) -> Path:
@@ -43,11 +48,11 @@ class Request:
 
 def _with_model(settings: Settings) -> Settings:
     """New scans must go through the per-scan settings of the scans that the model learnt from."""
-    from ravenry.learning.model import required_columns, scan_settings
+    from ravenry.learning.refit import load_for_new_scans
 
-    path = Path(settings["model"])
+    model = load_for_new_scans(Path(settings["model"]))
     own_files = {key: file for key in TEMPLATE_FILES if (file := settings["template"][key])}
-    needed = required_columns(path)
+    needed = model.required_columns
     kinds = {"number": "regression", "category": "classification"}
     columns = {
         "targets": [],
@@ -55,7 +60,7 @@ def _with_model(settings: Settings) -> Settings:
         "target_kinds": {name: kinds[use] for name, use in needed.items() if use in kinds},
         "site": next((name for name, use in needed.items() if use == "site"), None),
     }
-    return merged(settings, scan_settings(path), {"template": own_files}, columns)
+    return merged(settings, model.scan_settings, {"template": own_files}, columns)
 
 
 def _check_output(settings: Settings, cohort: Cohort) -> None:
@@ -106,8 +111,18 @@ def _structures(settings: Settings, cohort: Cohort) -> dict[str, list[int] | Non
     return found
 
 
-def check(changes: Settings) -> Request:
-    """The run that `changes` to the default settings ask for. Raises InputError with all faults."""
+def _ants(settings: Settings, conda: bool) -> AntsPython | None:
+    chosen = settings["registration"]
+    if chosen["engine"] != "ants" or settings["command"] == "shape":
+        return None
+    return None if conda and not chosen["ants_python"] else find_ants(chosen["ants_python"])
+
+
+def check(changes: Settings, conda: bool = False) -> Request:
+    """The run that `changes` to the default settings ask for. Raises InputError with all faults.
+
+    `conda` says whether Snakemake will run the jobs in conda environments.
+    """
     problems: list[str] = []
     settings = complete_settings(changes, problems)
     files = [Path(file) for key in TEMPLATE_FILES if (file := settings["template"][key])]
@@ -117,7 +132,9 @@ def check(changes: Settings) -> Request:
     if settings["command"] == "predict" and settings["model"]:
         with collecting(problems):
             settings = _with_model(settings)
-    found = {}
+    found, ants = {}, None
+    with collecting(problems):
+        ants = _ants(settings, conda)
     with collecting(problems):
         if not settings["input"] or not settings["output"]:
             raise InputError
@@ -129,4 +146,4 @@ def check(changes: Settings) -> Request:
         _check_output(settings, cohort)
     if problems:
         raise InputError(*dict.fromkeys(problems))
-    return Request(settings, cohort, found)
+    return Request(settings, cohort, found, ants)

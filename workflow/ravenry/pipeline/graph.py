@@ -11,7 +11,7 @@ from ravenry.cohort.errors import Busy, InputError
 from ravenry.cohort.files import home_expanded, read_json
 from ravenry.cohort.resources import PACKAGE, SCRIPTS
 from ravenry.pipeline.stages import FIT, STAGES
-from ravenry.pipeline.workspace import STAMPS, Workspace
+from ravenry.pipeline.workspace import ANTS_PYTHON, STAMPS, Workspace
 
 # A scan's stages run their own threads. With BLAS on one, sums do not depend on the core count.
 ONE_BLAS_THREAD = ("OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1", "MKL_NUM_THREADS=1")
@@ -36,6 +36,7 @@ class Graph:
     fits_from_atlas: bool
     pending_scans: int
     engine: str
+    ants_from_conda: bool
 
     @property
     def fits(self) -> list[str]:
@@ -85,14 +86,27 @@ def to_wait_for(stamps: list[str], root: Path, graph: Graph, workflow: Any) -> l
     return [name for name in stamps if not (root / name).exists()]
 
 
-def _plan_here(config: dict[str, Any], dry_run: bool) -> Path:
+def ants_environment(scan: str, root: Path, graph: Graph, workflow: Any) -> list[str]:
+    """What a scan's registration waits for where conda supplies ANTsPy.
+
+    A finished one does not wait for it, or Snakemake would repeat it in each run that makes it.
+    """
+    if not graph.ants_from_conda:
+        return []
+    chosen = workflow.dag_settings
+    done = all((root / stamp(name)).exists() for name in ("template", f"{scan}.register"))
+    forced = chosen.forceall or chosen.forcerun or chosen.forcetargets
+    return [ANTS_PYTHON] if forced or not done else []
+
+
+def _plan_here(config: dict[str, Any], dry_run: bool, conda: bool) -> Path:
     from snakemake.exceptions import WorkflowError
 
     from ravenry.pipeline.checking import check
     from ravenry.pipeline.staging import claim, plan_run, stage
 
     try:
-        request = check(config)
+        request = check(config, conda)
         _locks.append(claim(request.root))
     except (InputError, Busy) as error:
         raise WorkflowError(str(error)) from None
@@ -102,12 +116,12 @@ def _plan_here(config: dict[str, Any], dry_run: bool) -> Path:
     return request.root
 
 
-def open_graph(config: dict[str, Any], workflow: Any) -> tuple[Path, Graph]:
+def open_graph(config: dict[str, Any], workflow: Any, conda: bool) -> tuple[Path, Graph]:
     """OUT and its graph. Plain Snakemake plans here; `ravenry` and a cluster job's parent have."""
     if "planned" in config:
         root = Path(os.fsdecode(bytes.fromhex(config["planned"].removeprefix("x"))))
     elif workflow.is_main_process:
-        root = _plan_here(config, workflow.output_settings.dryrun)
+        root = _plan_here(config, workflow.output_settings.dryrun, conda)
     else:
         root = home_expanded(str(config["output"])).absolute()
     return root, Graph(**read_json(Workspace(root).graph))

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from ravenry.cohort.files import read_json
-from ravenry.cohort.jobs import Study
+from ravenry.cohort.jobs import BY_REQUEST, Study
 from ravenry.cohort.wording import counted
 from ravenry.pipeline.cohort_job import failed_fits
-from ravenry.pipeline.study import BY_REQUEST
 from ravenry.pipeline.workspace import Workspace, read_record
 from ravenry.report.results import Results
 

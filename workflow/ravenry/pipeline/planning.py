@@ -2,16 +2,20 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import batched
 from pathlib import Path
 
+from ravenry.cohort.algorithms import algorithms_of
+from ravenry.cohort.errors import InputError
 from ravenry.cohort.fingerprints import FileHashes, digest, source_digest
-from ravenry.cohort.jobs import Settings
+from ravenry.cohort.jobs import Settings, portable
 from ravenry.cohort.resources import SCRIPTS
 from ravenry.cohort.roster import Scan
 from ravenry.cohort.settings import PATHS, TEMPLATE_FILES
+from ravenry.learning.files import TargetFiles
+from ravenry.learning.model_file import changed_algorithms
 from ravenry.pipeline.checking import Request
 from ravenry.pipeline.stages import FIT, STAGES
 from ravenry.pipeline.study import Spec, describe_study, for_target
@@ -89,11 +93,20 @@ def _format(image: Path) -> str:
     return ending[0] if ending and ending[0] != ".nii.gz" else ""
 
 
+def _is_stale(model: Path) -> bool:
+    """Whether `predict` would refuse this file, as it would one put back from an old backup."""
+    try:
+        return model.exists() and bool(changed_algorithms(model))
+    except InputError:
+        return True
+
+
 class _Planner:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.root = plan, plan.request.root
-        given = plan.request.settings
+        given = portable(plan.request.settings)
         self.layout = plan.request.layout
+        self.algorithms = algorithms_of(given["registration"]["engine"])
         # A file counts by its content, wherever it lies.
         files = {key: given["template"][key] for key in TEMPLATE_FILES}
         contents = {key: file and plan.hashes[Path(file)] for key, file in files.items()}
@@ -128,6 +141,7 @@ class _Planner:
                 [previous],
                 image=self.images(scan, stage.inputs),
                 settings=[self.settings[key] for key in stage.settings],
+                algorithm=[self.algorithms.get(name) for name in stage.algorithms],
             )
 
     def add_fit(self, scan: Scan) -> None:
@@ -173,6 +187,8 @@ class _Planner:
                 variables=[target, for_target(study, target["folder"])["variables"], columns],
                 settings=_without(settings, "targets", "shape"),
             )
+            if not job.why and _is_stale(TargetFiles(self.layout.target(target["folder"])).model):
+                job = self.plan.steps[job.name] = replace(job, why="its model cannot be used")
             analyses.append(job)
         if self.plan.request.structures:
             tests = _without(settings["tests"], "voxelwise_permutations", "smoothing")

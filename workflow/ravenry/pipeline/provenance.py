@@ -10,11 +10,11 @@ from ravenry.cohort.algorithms import ALGORITHM_VERSIONS
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.files import update_json, update_text
 from ravenry.cohort.jobs import Settings
+from ravenry.cohort.layout import PROVENANCE
 from ravenry.cohort.wording import listing
 from ravenry.pipeline.workspace import FORMAT_VERSION, Workspace, read_record
 
 DESCRIPTION = "dataset_description.json"
-PROVENANCE = "provenance.json"
 NAME = "Ravenry"
 NOT_BIDS = (
     *("/work", "/logs", "/group", "/figures", "/report.html", "/predictions.tsv", f"/{PROVENANCE}"),
@@ -29,7 +29,7 @@ SIDECARS = {
     },
 }
 LIBRARIES = (
-    *("snakemake", "numpy", "scipy", "numba", "nibabel", "nilearn", "PyWavelets", "antspyx"),
+    *("snakemake", "numpy", "scipy", "numba", "nibabel", "nilearn", "PyWavelets"),
     *("nipype", "pandas", "scikit-learn", "scikit-image"),
 )
 
@@ -68,7 +68,9 @@ def _installed() -> dict[str, str]:
     return versions
 
 
-def write_provenance(root: Path, settings: Settings, files: dict[Path, str]) -> None:
+def write_provenance(
+    root: Path, settings: Settings, files: dict[Path, str], ants_version: str | None
+) -> None:
     description = {
         "Name": f"{NAME} morphometry" + (" of a synthetic cohort" if settings["synthetic"] else ""),
         "BIDSVersion": "1.10.0",
@@ -82,7 +84,7 @@ def write_provenance(root: Path, settings: Settings, files: dict[Path, str]) -> 
         update_json(root / name, content)
     provenance = {
         "format_version": FORMAT_VERSION,
-        "versions": _installed(),
+        "versions": _installed() | ({"antspyx": ants_version} if ants_version else {}),
         "algorithms": ALGORITHM_VERSIONS,
         "settings": settings,
         "input_sha256": {str(path): sha for path, sha in sorted(files.items())},

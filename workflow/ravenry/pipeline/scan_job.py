@@ -12,7 +12,7 @@ from ravenry.cohort.jobs import Record, ScanJob
 from ravenry.cohort.layout import Layout
 from ravenry.pipeline.attempts import Call, attempting, failure, remove_results, write_record
 from ravenry.pipeline.stages import STAGES
-from ravenry.pipeline.workspace import Workspace, locked, read_record
+from ravenry.pipeline.workspace import ANTS_PYTHON, Workspace, locked, read_record
 
 type Spec = dict[str, Any]
 
@@ -23,6 +23,9 @@ def load_scan(name: str, settings: tuple[str, ...], threads: int) -> tuple[ScanJ
     inputs = {role: Path(path) for role, path in spec["inputs"].items()}
     layout = Layout(root, spec["settings"]["template"]["name"])
     told = {key: spec["settings"][key] for key in settings}
+    chosen = told.get("registration")
+    if chosen and chosen["engine"] == "ants" and (root / ANTS_PYTHON).exists():
+        chosen["ants_python"] = os.fsdecode((root / ANTS_PYTHON).read_bytes().removesuffix(b"\n"))
     return ScanJob(name, inputs, told, layout, threads), spec
 
 

@@ -4,14 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ravenry.cohort.algorithms import ENGINES
 from ravenry.cohort.layout import TISSUES, ScanFiles
 
 
 @dataclass(frozen=True)
 class Stage:
-    """`settings` and `inputs` are those that it adds to the earlier stages'."""
+    """`algorithms`, `settings` and `inputs` are those that it adds to the earlier stages'."""
 
     name: str
+    algorithms: tuple[str, ...]
     settings: tuple[str, ...]
     inputs: tuple[str, ...]
     outputs: Callable[[ScanFiles], list[Path]]
@@ -20,23 +22,26 @@ class Stage:
 STAGES = (
     Stage(
         "anatomy",
+        ("anatomy",),
         ("template",),
         ("t1w", "brain_mask", "tissues"),
         lambda f: [f.brain_mask, *map(f.probseg, TISSUES), f.corrected, f.head_slices],
     ),
     Stage(
         "register",
+        ENGINES,
         ("resolution", "registration"),
         (),
         lambda f: [f.to_template, f.from_template],
     ),
     Stage(
         "measure",
+        ("ravens",),
         (),
         (),
         lambda f: [*map(f.ravens, TISSUES), f.warped, f.atlas, f.qc_slices],
     ),
-    Stage("features", ("features",), (), lambda f: [f.features, f.qc_picture]),
+    Stage("features", ("features",), ("features",), (), lambda f: [f.features, f.qc_picture]),
 )
 FIT = "fit"
 # What the shape fit is told. Only the structures and the degree change its result.

@@ -10,6 +10,7 @@ from typing import IO
 from ravenry.cohort.errors import Busy
 from ravenry.cohort.files import update_json
 from ravenry.cohort.fingerprints import FileHashes
+from ravenry.cohort.settings import merged
 from ravenry.pipeline.checking import Request
 from ravenry.pipeline.graph import Graph
 from ravenry.pipeline.planning import Plan, make_plan
@@ -40,20 +41,21 @@ def plan_run(request: Request, dry_run: bool) -> Plan:
 
 
 def _write_specifications(plan: Plan) -> None:
-    settings, workspace = plan.request.settings, plan.workspace
+    settings, workspace, ants = plan.request.settings, plan.workspace, plan.request.ants
+    told = merged(settings, {"registration": {"ants_python": ants and ants.path}})
     inputs = {}
     for scan in plan.request.cohort.active:
         spec = {
             "inputs": {role: str(path) for role, path in scan.inputs.items()},
             "hashes": {role: plan.hashes[path] for role, path in scan.inputs.items()},
-            "settings": {key: settings[key] for key in SCAN_SETTINGS},
+            "settings": {key: told[key] for key in SCAN_SETTINGS},
             "basis": {rule: job.basis for rule, job in plan.scans[scan.name].items()},
         }
         update_json(workspace.scan_spec(scan.name), spec)
         inputs[scan.name] = spec["hashes"]
     steps = {name: job.basis for name, job in plan.steps.items()}
     update_json(workspace.study, plan.study | {"basis": steps, "hashes": inputs})
-    write_provenance(workspace.root, settings, plan.hashes)
+    write_provenance(workspace.root, settings, plan.hashes, ants.version if ants else None)
 
 
 def _set_stamps(plan: Plan) -> None:
@@ -90,6 +92,7 @@ def _graph(plan: Plan) -> Graph:
         fits_from_atlas=plan.request.fits_from_atlas,
         pending_scans=sum(bool(jobs[STAGES[-1].name].why) for jobs in with_images.values()),
         engine=settings["registration"]["engine"],
+        ants_from_conda=settings["registration"]["engine"] == "ants" and not plan.request.ants,
     )
 
 

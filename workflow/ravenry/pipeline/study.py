@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ravenry.cohort.files import read_json
-from ravenry.cohort.jobs import ICV, Settings, Study, Target
+from ravenry.cohort.jobs import BY_REQUEST, ICV, Settings, Study, Target
 from ravenry.cohort.layout import Layout
 from ravenry.cohort.tables import column_key
 from ravenry.pipeline.workspace import Workspace
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from ravenry.cohort.cohort import Cohort
 
 type Spec = dict[str, Any]
-BY_REQUEST = "excluded in the settings"
 SCAN_COLUMNS = ["participant_id", "session_id", "status", "reason"]
 
 

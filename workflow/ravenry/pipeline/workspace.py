@@ -18,6 +18,9 @@ from ravenry.cohort.jobs import Record
 
 FORMAT_VERSION = 1
 STAMPS = "work/done"
+# It holds the path of the Python in conda's environment for ANTsPy. Among the stamps, it is removed
+# by each run's planning, and so never names an environment that has gone.
+ANTS_PYTHON = f"{STAMPS}/ants_python"
 
 
 @dataclass(frozen=True)

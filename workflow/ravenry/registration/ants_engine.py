@@ -15,6 +15,7 @@ import numpy as np
 from ravenry.imaging.io import write_image
 from ravenry.imaging.template import Template
 from ravenry.imaging.volume import Volume, bounding_box
+from ravenry.registration.ants_process import run_ants
 from ravenry.registration.attributes import Anatomy, moment_invariants
 from ravenry.registration.folds import unfold
 from ravenry.registration.pyramid import in_millimetres, in_nodes, level_grid, node_spacing
@@ -49,14 +50,11 @@ MARGIN_MM = 4  # of empty space around the brain; ANTs spends as long on it as o
 CORRELATION_RADIUS = 2
 
 
-def register(moving: Anatomy, template: Template, smoothness: float) -> Volume:
-    """Displacements in mm that take the template onto an affinely aligned scan."""
-    # nipype would otherwise ask a server for its newest version.
-    os.environ["NIPYPE_NO_ET"] = "1"
-    # ITK's sums depend on the thread count, and so would the warp.
-    os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = "1"
-    import ants
+def register(moving: Anatomy, template: Template, smoothness: float, python: str) -> Volume:
+    """Displacements in mm that take the template onto an affinely aligned scan.
 
+    `python` is the interpreter that has ANTsPy.
+    """
     spacing = round(moving.grid.spacing[0])
     fixed = Anatomy.of(template).on(moving.grid).sharpened(SHARPNESS)
     box = bounding_box(fixed.brain, np.ceil(MARGIN_MM / spacing))
@@ -66,7 +64,7 @@ def register(moving: Anatomy, template: Template, smoothness: float) -> Volume:
             for name, data in _attributes(anatomy).items():
                 image = Volume(data, moving.grid.affine).crop(box)
                 write_image(Path(f"{side}_{name}.nii.gz"), image)
-        ants.registration(arguments(spacing, smoothness), None)
+        run_ants(python, arguments(spacing, smoothness))
         displacement = read_warp(Path("syn_0Warp.nii.gz")).field
     nodes = level_grid(template, spacing).at(node_spacing(spacing))
     return in_millimetres(unfold(in_nodes(displacement, nodes)), nodes)
@@ -83,6 +81,8 @@ def _attributes(anatomy: Anatomy) -> dict[str, np.ndarray]:
 
 def arguments(spacing: int, smoothness: float) -> list[str]:
     """antsRegistration's arguments, for the attribute images in the current folder."""
+    # nipype would otherwise ask a server for its newest version.
+    os.environ["NIPYPE_NO_ET"] = "1"
     from nipype.interfaces.ants import Registration
 
     stages = [stage for stage in STAGES if max(stage.iterations) >= spacing]

@@ -10,12 +10,12 @@ from ravenry.imaging.sampling import interleave, resample
 from ravenry.imaging.template import Template, load_template
 from ravenry.imaging.volume import Grid, Volume
 from ravenry.registration import ants_engine, hammer
+from ravenry.registration.ants_process import run_ants
 from ravenry.registration.attributes import Anatomy
 from ravenry.registration.pyramid import finest_spacing
 from ravenry.registration.segmented import read_segmented
 from ravenry.registration.transform import Warp, write_warp
 
-ENGINES = {"hammer": hammer.register, "ants": ants_engine.register}
 INVERSE_MM = 1.0  # between the inverse's nodes, which undoes a 1 mm warp to within 0.1 mm
 MOST_INVERSE_NODES = 12e6
 
@@ -28,7 +28,13 @@ def run(job: ScanJob) -> Record:
     warp = register(layers, template, affine, job.settings)
     write_warp(job.files.to_template, warp)
     write_warp(job.files.from_template, warp.inverse(grid, _inverse_spacing(grid, job.settings)))
-    return {}
+    chosen = job.settings["registration"]
+    # A job's record lists the libraries of its own process, and ANTsPy runs in another.
+    return (
+        {"versions": {"ants": run_ants(chosen["ants_python"])}}
+        if chosen["engine"] == "ants"
+        else {}
+    )
 
 
 def register(
@@ -37,7 +43,11 @@ def register(
     """The warp from the template to a scan's corrected brain, GM, WM and CSF."""
     moving = aligned_anatomy(layers, template, affine, finest_spacing(settings["resolution"]))
     chosen = settings["registration"]
-    return Warp.after(affine, ENGINES[chosen["engine"]](moving, template, chosen["smoothness"]))
+    if chosen["engine"] == "ants":
+        field = ants_engine.register(moving, template, chosen["smoothness"], chosen["ants_python"])
+    else:
+        field = hammer.register(moving, template, chosen["smoothness"])
+    return Warp.after(affine, field)
 
 
 def aligned_anatomy(

@@ -1,0 +1,123 @@
+"""Refusing a model that does not fit today's maps, with the command that fits it again."""
+
+import csv
+import json
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.files import read_json
+from ravenry.cohort.identity import scan_name
+from ravenry.cohort.jobs import BY_REQUEST, ICV, Settings
+from ravenry.cohort.layout import PROVENANCE, Layout
+from ravenry.cohort.settings import default_settings, merged
+from ravenry.learning.files import TargetFiles
+from ravenry.learning.model import Model
+from ravenry.learning.model_file import changed_algorithms
+
+OPERANDS = ("command", "input", "output", "level", "model")
+OPTIONS = {
+    "targets": "--target",
+    "covariates": "--covariate",
+    "site": "--site",
+    "participants": "--participants",
+}
+
+
+def load_for_new_scans(path: Path) -> Model:
+    """Raises InputError unless today's algorithms make maps of the kind that the model knows."""
+    model = Model.load(path)
+    if changed := changed_algorithms(path):
+        raise InputError(
+            f"The model {path} was fitted on maps from other algorithms ({'; '.join(changed)}), "
+            f"so it cannot be applied to today's. {refit_advice(path, model)}"
+        )
+    return model
+
+
+def refit_advice(path: Path, model: Model) -> str:
+    """A sentence, and on a line of its own the `ravenry run` command that fits the model again."""
+    files = TargetFiles(path.resolve().parent)
+    root = files.folder.parent.parent
+    in_study = files.metrics.is_file() and (root / PROVENANCE).is_file()
+    last = read_json(root / PROVENANCE)["settings"] if in_study else {}
+    if last.get("command") != "run":
+        last = {}
+    if last and last["level"] == "group" and model.about["target"] in last["targets"]:
+        settings, source = last, ""
+    else:
+        settings = merged(last, _model_settings(model))
+        source = " with the settings that the model records"
+        # The model alone is enough for a command, should a file beside it be gone.
+        with suppress(FileNotFoundError):
+            settings = merged(settings, _study_settings(files, last) if in_study else {})
+    known = bool(last) and Path(last["input"]).exists()
+    operands = [last["input"] if known else "INPUT", str(root) if in_study else "OUT"]
+    command = shlex.join(["ravenry", "run", *operands, *_arguments(settings)])
+    blanks = "" if known else ", where INPUT is the table or BIDS folder of its training scans"
+    blanks += "" if in_study else " and OUT a folder for the results"
+    return f"This fits it again{source}{blanks}:\n  {command}"
+
+
+def _model_settings(model: Model) -> Settings:
+    about = model.about
+    kinds = {
+        name: "classification" if levels else "regression"
+        for name, levels in about["coding"].items()
+        if name != ICV
+    }
+    return model.scan_settings | {
+        "targets": [about["target"]],
+        "target_kinds": kinds | {about["target"]: about["kind"]},
+        "covariates": about["covariates"],
+        "site": about["site"],
+    }
+
+
+def _scans_in(table: Path) -> set[str]:
+    with table.open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    sessions = (None if row["session_id"] == "n/a" else row["session_id"] for row in rows)
+    return set(map(scan_name, (row["participant_id"] for row in rows), sessions, strict=True))
+
+
+def _study_settings(files: TargetFiles, last: Settings) -> Settings:
+    """The scans and the validation of the run that made these files, which was not the last."""
+    metrics = read_json(files.metrics)
+    left_out = {entry["scan"]: entry["reason"] for entry in metrics["left_out"]}
+    excluded = [scan for scan, reason in left_out.items() if reason.endswith(BY_REQUEST)]
+    learning = dict(metrics["validation"])
+    learning["validation"] = learning.pop("scheme")
+    settings = {"exclude": excluded, "learning": learning}
+    scans = _scans_in(files.predictions) | set(left_out)
+    if not last or scans != _scans_in(Layout(files.folder.parents[1], "").scans_table):
+        settings["participant_label"] = sorted(scans)
+    return settings
+
+
+def _arguments(settings: Settings) -> Iterator[str]:
+    """The options and assignments for every setting that is not at its default."""
+    for key, value in _changes(settings, default_settings()):
+        names = value if isinstance(value, list) else [value]
+        if key in OPTIONS and not any(name.startswith("-") for name in names):
+            yield from (word for name in names for word in (OPTIONS[key], name))
+        elif key not in OPERANDS:
+            yield from ("--set", f"{key}={_spelt(value)}")
+
+
+def _changes(settings: Settings, defaults: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, default in defaults.items():
+        value = settings.get(key, default)
+        if isinstance(default, dict) and default:
+            yield from ((f"{key}.{name}", part) for name, part in _changes(value, default))
+        elif value != default:
+            yield key, value
+
+
+def _spelt(value: Any) -> str:
+    """The value as --set reads it back."""
+    plain = isinstance(value, str) and (value.startswith("/") or value.isalnum())
+    return value if plain else json.dumps(value, ensure_ascii=False)
