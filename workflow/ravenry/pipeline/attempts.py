@@ -50,6 +50,16 @@ def cost_so_far() -> tuple[float, float]:
     return usage.ru_utime + usage.ru_stime, megabytes
 
 
+def _cost_with_children() -> tuple[float, float]:
+    """As `cost_so_far`, with any process that the job started, such as ANTsPy's."""
+    seconds, megabytes = cost_so_far()
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    largest = children.ru_maxrss / (2**10 if sys.platform == "linux" else 2**20)
+    # A child's figure starts from this process's peak, so only a higher one is its own.
+    megabytes += largest if largest > megabytes else 0
+    return seconds + children.ru_utime + children.ru_stime, megabytes
+
+
 @contextmanager
 def attempting(note: Path, stage: str) -> Iterator[None]:
     """Leave a note of why the work did not finish, for `failure`. A kill leaves the first one."""
@@ -61,10 +71,7 @@ def attempting(note: Path, stage: str) -> Iterator[None]:
         write_json(note, {"stage": stage, "cause": cause, "traceback": traceback.format_exc()})
         raise
     note.unlink()
-    seconds, megabytes = cost_so_far()
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)  # ANTsPy runs in one
-    seconds += children.ru_utime + children.ru_stime
-    print(f"Done in {seconds:.2f} CPU seconds and {megabytes:.0f} MB.")
+    print("Done in {:.2f} CPU seconds and {:.0f} MB.".format(*_cost_with_children()))
 
 
 def failure(note: Path, stage: str) -> Record:

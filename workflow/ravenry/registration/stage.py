@@ -29,12 +29,10 @@ def run(job: ScanJob) -> Record:
     write_warp(job.files.to_template, warp)
     write_warp(job.files.from_template, warp.inverse(grid, _inverse_spacing(grid, job.settings)))
     chosen = job.settings["registration"]
+    if chosen["engine"] != "ants":
+        return {}
     # A job's record lists the libraries of its own process, and ANTsPy runs in another.
-    return (
-        {"versions": {"ants": run_ants(chosen["ants_python"])}}
-        if chosen["engine"] == "ants"
-        else {}
-    )
+    return {"versions": {"ants": run_ants(chosen["ants_python"])}}
 
 
 def register(
