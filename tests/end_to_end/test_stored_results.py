@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import logit
 
 from ravenry.cohort.resources import WORKFLOW
 from ravenry.learning.model import Model
@@ -22,9 +23,7 @@ RELEASE = "f76e74a"  # format 1, of folders and of models
 STUDY = ("--target", "diagnosis", "--covariate", "age", "--set", "exclude=08")
 MODEL = "group/diagnosis/model.npz"
 NEW_ALGORITHM = (
-    "if 'ravenry' in job:\n"
-    "    from ravenry.cohort.algorithms import ALGORITHM_VERSIONS\n"
-    "    ALGORITHM_VERSIONS['ravens'] += 1\n"
+    "from ravenry.cohort.algorithms import ALGORITHM_VERSIONS\nALGORITHM_VERSIONS['ravens'] += 1\n"
 )
 
 
@@ -86,7 +85,7 @@ def test_the_model_predicts_from_the_maps_that_it_was_made_with(lab):
     ages = pd.read_csv(lab.table, sep="\t")[["age"]][:7].to_numpy()
     scores = Model.load(lab.out / MODEL).scores(features, ages, np.zeros(7, int))
     assert np.ptp(scores) > 0.01
-    np.testing.assert_allclose(scores[:, 0], lab.scores["score"], rtol=1e-5)
+    np.testing.assert_allclose(scores[:, 0], logit(lab.scores["score"]), rtol=1e-5)
 
 
 def test_a_rerun_loses_nothing(lab):
@@ -119,6 +118,7 @@ def test_after_a_change_of_algorithm_predict_gives_the_command_that_refits(lab):
     program, *words = shlex.split(said.splitlines()[-1])
     assert (program, words[0]) == ("ravenry", "run")
     lab.call(words, **later)
+    assert {"sub-01/measure", "group/target-diagnosis"} <= lab.ran()
     new = Model.load(lab.out / MODEL).about
     assert new["algorithms"] != old["algorithms"]
     assert all(new[key] == old[key] for key in ("target", "coding", "groups", "scan_settings"))
