@@ -19,15 +19,15 @@ import numpy as np
 import pandas as pd
 from benchmarks.cohorts import print_table, space_of, timed
 
-from ravenry.cohort.files import read_json, write_json
-from ravenry.cohort.jobs import Study, Target
-from ravenry.cohort.layout import Layout
 from ravenry.cohort.settings import default_settings, merged
-from ravenry.imaging import template_stage
+from ravenry.cohort.terms import Target
+from ravenry.imaging import template_building as template_stage
 from ravenry.imaging.template import load_template
-from ravenry.learning import target_stage
-from ravenry.learning.files import TargetFiles
 from ravenry.learning.validation import Procedure
+from ravenry.outputs.files import read_json, write_json
+from ravenry.outputs.jobs import Study
+from ravenry.outputs.layout import Layout
+from ravenry.steps import prediction as target_stage
 
 TARGET = Target("group", "group", "classification")
 SHORTER = {"learning": {"permutations": 4}}
@@ -69,7 +69,7 @@ def measure(study: Study) -> list[str]:
     with mock.patch.object(Procedure, "out_of_fold", watched):
         total = timed(lambda: target_stage.run(study, TARGET))[1]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    result = read_json(TargetFiles(study.layout.target(TARGET.folder)).metrics)
+    result = read_json(study.layout.target(TARGET.folder).metrics)
     return [
         f"{total:.0f}",
         f"{seconds[0] / study.settings['learning']['repeats']:.1f}",

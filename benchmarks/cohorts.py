@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ravenry.cohort.jobs import Study
-from ravenry.cohort.layout import Layout
 from ravenry.cohort.settings import default_settings
+from ravenry.features.space import FeatureSpace
 from ravenry.imaging.template import load_template
-from ravenry.learning.space import FeatureSpace
+from ravenry.outputs.jobs import Study
+from ravenry.outputs.layout import Layout
 
 RESOLUTION = 2
 SPLIT_TESTS = (

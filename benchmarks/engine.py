@@ -17,13 +17,13 @@ from benchmarks.scoring import Scan, Scores, rescanned, scans_of
 
 from ravenry.anatomy.ravens import ravens_maps
 from ravenry.cohort.settings import default_settings, merged
+from ravenry.features.store import FeatureStore
 from ravenry.inference.design import Design
 from ravenry.learning import metrics
-from ravenry.learning.store import FeatureStore
 from ravenry.learning.validation import Procedure
 from ravenry.registration import hammer
-from ravenry.registration.stage import aligned_anatomy, register
 from ravenry.registration.transform import Warp
+from ravenry.steps.register import aligned_anatomy, register
 
 ABLATIONS = {
     "Intensity only": {"tissues": 0, "edges": 0, "moments": 0, "hierarchy": 0},

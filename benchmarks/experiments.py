@@ -14,8 +14,7 @@ import pandas as pd
 from benchmarks.cohorts import features_of, print_table, processed, space_of
 from threadpoolctl import threadpool_limits
 
-from ravenry.cohort.files import write_table
-from ravenry.cohort.jobs import Study
+from ravenry.features.store import FeatureStore
 from ravenry.imaging.io import read_image, read_labels, write_image
 from ravenry.imaging.sampling import as_volume, centres, sample
 from ravenry.imaging.synthetic import ATROPHY_CENTRE, Region, before_resizing, random_field
@@ -23,8 +22,9 @@ from ravenry.imaging.volume import Grid, Volume, move
 from ravenry.inference.design import Design, usable_scans
 from ravenry.learning import metrics
 from ravenry.learning.difference import difference_maps
-from ravenry.learning.store import FeatureStore
 from ravenry.learning.validation import Procedure
+from ravenry.outputs.files import write_table
+from ravenry.outputs.jobs import Study
 
 SEED = 0
 LABELLINGS = 20

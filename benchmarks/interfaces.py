@@ -28,9 +28,9 @@ import numpy as np
 import pandas as pd
 from benchmarks.cohorts import RESOLUTION, print_table, processed
 
-from ravenry.cohort.files import write_json, write_table
-from ravenry.cohort.jobs import Settings
 from ravenry.cohort.resources import SNAKEFILE
+from ravenry.cohort.terms import Settings
+from ravenry.outputs.files import write_json, write_table
 from ravenry.pipeline.attempts import cost_so_far
 
 COMMAND_LINE, SNAKEMAKE, PYTHON = INTERFACES = ("ravenry", "snakemake", "Python")

@@ -22,19 +22,19 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from ravenry.cohort.files import read_json
-from ravenry.cohort.jobs import Study, Target
+from ravenry.cohort.terms import Target
+from ravenry.features.blocks import MIN_SPREAD
+from ravenry.features.store import FeatureStore
 from ravenry.imaging.filters import smooth
 from ravenry.imaging.volume import Volume
 from ravenry.inference.design import Design, prediction_design
 from ravenry.inference.voxelwise import permute_maps
-from ravenry.learning import target_stage
-from ravenry.learning.blocks import MIN_SPREAD
-from ravenry.learning.files import TargetFiles
-from ravenry.learning.machine import Search
+from ravenry.learning.classifier import Search
 from ravenry.learning.splits import Scheme
-from ravenry.learning.store import FeatureStore
 from ravenry.learning.validation import Procedure
+from ravenry.outputs.files import read_json
+from ravenry.outputs.jobs import Study
+from ravenry.steps import prediction as target_stage
 
 SEX, AGE = Target("sex", "sex", "classification"), Target("age", "age", "regression")
 SELECTED = 6000
@@ -46,7 +46,7 @@ def accuracy(study: Study) -> None:
         start, cpu = time.perf_counter(), time.process_time()
         target_stage.run(replace(study, threads=2), target)
         seconds = f"{time.process_time() - cpu:.0f}", f"{time.perf_counter() - start:.0f}"
-        result = read_json(TargetFiles(study.layout.target(target.folder)).metrics)
+        result = read_json(study.layout.target(target.folder).metrics)
         figures = [
             "{:.{d}f} ({:.{d}f}–{:.{d}f})".format(each[name], *each[f"{name}_interval"], d=digits)
             for each in (result, *map(result["baselines"].get, ("linear_voxels", "head_size")))

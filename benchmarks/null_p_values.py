@@ -16,14 +16,14 @@ from scipy import ndimage, stats
 from threadpoolctl import threadpool_limits
 
 from ravenry.cohort.settings import default_settings
+from ravenry.features.bilateral import CELL_MM, BilateralCells
+from ravenry.features.store import FeatureStore
 from ravenry.imaging.volume import Volume
 from ravenry.inference.design import Design, curved
 from ravenry.inference.voxelwise import corrected, permute_maps
-from ravenry.learning.bilateral import CELL_MM, BilateralCells
+from ravenry.learning.classifier import coarse_features
 from ravenry.learning.kfda import regional_kfda_test
-from ravenry.learning.machine import coarse_features
 from ravenry.learning.split_tests import split_results
-from ravenry.learning.store import FeatureStore
 from ravenry.learning.validation import Procedure
 
 PEOPLE, TISSUES, SHAPE = 40, 3, (6, 4, 4)
@@ -81,7 +81,7 @@ def null_cohort(case: str, rng: np.random.Generator) -> tuple[np.ndarray, Design
 
 def p_values(values: np.ndarray, design: Design, seed: int) -> list[float]:
     maps, rng = values.reshape(len(values), TISSUES, -1), np.random.default_rng(seed)
-    cells = [CELLS.features([BRAIN.holding(m.reshape(SHAPE)) for m in own]) for own in maps]
+    cells = [CELLS.features([BRAIN.with_data(m.reshape(SHAPE)) for m in own]) for own in maps]
     store = FeatureStore.of(np.concatenate([maps, cells], axis=2), maps.shape[2], CELLS)
     first, options = design.first_rows, {"permutations": 99, "seed": seed}
     tested = curved(design.take(first))

@@ -23,15 +23,15 @@ import numpy as np
 from benchmarks.cohorts import print_table, processed, timed
 from benchmarks.scoring import Scan, Scores, dice, layout_of, rescanned, scans_of
 
-from ravenry.cohort.files import read_json, write_json
 from ravenry.cohort.settings import default_settings
 from ravenry.imaging.compiled import use_threads
 from ravenry.imaging.io import read_labels
 from ravenry.imaging.sampling import centres, resample_labels
 from ravenry.imaging.template import Template, load_template
+from ravenry.outputs.files import read_json, write_json
 from ravenry.registration.ants_process import DEFAULT_PYTHON
-from ravenry.registration.stage import register
 from ravenry.registration.transform import Warp, read_warp, write_warp
+from ravenry.steps.register import register
 
 NAMES = {
     "hammer": "Ravenry, `hammer`",

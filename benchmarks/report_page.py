@@ -17,10 +17,10 @@ import numpy as np
 import pandas as pd
 from playwright.sync_api import sync_playwright
 
-from ravenry.cohort.files import write_table
-from ravenry.cohort.jobs import Study
+from ravenry.outputs.files import write_table
+from ravenry.outputs.jobs import Study
 from ravenry.pipeline.study import load_study
-from ravenry.report import stage
+from ravenry.steps import report as stage
 
 OPENINGS = 3
 ALL_DRAWN = (

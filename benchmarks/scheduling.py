@@ -12,8 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ravenry.cohort.files import write_json
 from ravenry.cohort.resources import WORKFLOW
+from ravenry.outputs.files import write_json
 from ravenry.pipeline.checking import check
 from ravenry.pipeline.stages import STAGES
 from ravenry.pipeline.staging import plan_run, stage

@@ -10,8 +10,6 @@ import numpy as np
 import pandas as pd
 
 from ravenry.anatomy.ravens import ravens_maps
-from ravenry.cohort.files import read_json
-from ravenry.cohort.layout import Layout, ScanFiles
 from ravenry.cohort.settings import default_settings
 from ravenry.imaging.filters import smooth
 from ravenry.imaging.io import read_labels
@@ -19,8 +17,10 @@ from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import resample_labels
 from ravenry.imaging.template import Template
 from ravenry.imaging.volume import Volume
-from ravenry.registration.segmented import read_segmented
+from ravenry.outputs.files import read_json
+from ravenry.outputs.layout import Layout, ScanFiles
 from ravenry.registration.transform import Warp
+from ravenry.steps.segmented import read_segmented
 
 LEAST_LABEL_VOXELS = 100
 SMOOTHING_SIGMA = 4 / 2.355

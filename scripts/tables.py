@@ -1,5 +1,5 @@
 """Write scans.tsv and volumes.tsv."""
 
-from ravenry.pipeline.tables import run_tables
+from ravenry.steps.tables import run_tables
 
 run_tables()

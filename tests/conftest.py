@@ -61,6 +61,13 @@ def ants_warped(ants_python, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def template():
-    from ravenry.imaging.template_stage import build_template
+    from ravenry.imaging.template_building import build_template
 
     return build_template()
+
+
+@pytest.fixture(scope="session")
+def atlas(template):
+    from ravenry.imaging.template_building import build_atlas
+
+    return build_atlas(template)

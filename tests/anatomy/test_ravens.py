@@ -46,7 +46,7 @@ def test_any_warp_keeps_each_tissues_mass_and_makes_none_negative(seed):
     rng = np.random.default_rng(seed)
     affine = rotation(tuple(rng.uniform(-30, 30, 3))) @ np.diag([*rng.uniform(0.75, 1.2, 3), 1])
     field = random_field(upright_grid(BOX, 1.0), rng, 8.0)
-    warp = Warp.after(affine, field.holding(1.5 * field.data))
+    warp = Warp.after(affine, field.with_data(1.5 * field.data))
     # Thick and thin voxels, and tissue that reaches past the template's box.
     scan = upright_grid(BOX * 1.1, 1.0).at(rng.uniform(0.8, 3, 3))
     tissues = [Volume(np.float32(rng.random(scan.shape) > 0.7), scan.affine) for _ in range(3)]

@@ -6,23 +6,24 @@ import numpy as np
 import pytest
 import yaml
 
-from ravenry.anatomy import measure_stage, segment_stage
 from ravenry.anatomy.quality import FIGURES
 from ravenry.cohort.errors import UnusableScan
-from ravenry.cohort.files import read_json, write_json
-from ravenry.cohort.jobs import ScanJob
-from ravenry.cohort.layout import TISSUES, Layout
 from ravenry.imaging.compiled import use_threads
 from ravenry.imaging.filters import coarsen
 from ravenry.imaging.io import read_image, read_labels, write_image
 from ravenry.imaging.sampling import centres
 from ravenry.imaging.synthetic import synthetic_scan
 from ravenry.imaging.template import save_template
-from ravenry.imaging.template_stage import build_template
+from ravenry.imaging.template_building import build_template
 from ravenry.imaging.volume import Volume
-from ravenry.registration import stage
+from ravenry.outputs.files import read_json, write_json
+from ravenry.outputs.jobs import ScanJob
+from ravenry.outputs.layout import TISSUES, Layout
 from ravenry.registration.affine import rotation
 from ravenry.registration.transform import Warp
+from ravenry.steps import anatomy as segment_stage
+from ravenry.steps import measure as measure_stage
+from ravenry.steps import register as stage
 
 DEFAULTS = yaml.safe_load((Path(__file__).parents[2] / "config.yaml").read_text())
 STAGES = {"anatomy": segment_stage, "register": stage, "measure": measure_stage}
@@ -116,7 +117,7 @@ def test_a_users_template_in_another_space_gives_the_same_anatomy(process, templ
     shift, chosen = np.eye(4), {}
     shift[:3, 3] = 90, 120, -70
     images = {name: coarsen(getattr(template, name), 2.0) for name in ("t1", "gm", "wm")}
-    images["atlas"] = template.atlas.holding(np.uint8(template.atlas.data == 99))
+    images["atlas"] = template.atlas.with_data(np.uint8(template.atlas.data == 99))
     for name, image in images.items():
         chosen[name] = tmp_path / f"{name}.nii.gz"
         write_image(chosen[name], Volume(image.data, shift @ image.affine))
@@ -151,13 +152,13 @@ def test_given_tissues_replace_ours_and_wrong_ones_are_refused(process, tmp_path
         write_image(tmp_path / "given.nii.gz", volume)
         return process("given", last="anatomy", **{column: tmp_path / "given.nii.gz"}).files
 
-    result = given(mask.holding(labels).reoriented())
+    result = given(mask.with_data(labels).reoriented())
     np.testing.assert_allclose(read_image(result.probseg("GM")).data, labels == 2, atol=1e-6)
-    result = given(mask.holding(np.uint8(255) * (labels > 1)), "brain_mask")
+    result = given(mask.with_data(np.uint8(255) * (labels > 1)), "brain_mask")
     np.testing.assert_array_equal(read_labels(result.brain_mask).data, labels > 1)
     with pytest.raises(UnusableScan, match="2 must be grey"):
-        given(mask.holding(np.uint8([0, 1, 3, 2])[labels]))
+        given(mask.with_data(np.uint8([0, 1, 3, 2])[labels]))
     with pytest.raises(UnusableScan, match="must hold the labels"):
-        given(mask.holding(labels * 10))
+        given(mask.with_data(labels * 10))
     with pytest.raises(UnusableScan, match="does not lie on the scan"):
         given(Volume(labels, np.diag([3, 3, 3, 1])))

@@ -57,13 +57,13 @@ def test_a_head_gives_its_true_pose_mask_and_tissues(phantom, clean, template):
 
 def shaded(scan):
     x, y, z = centres(scan.grid).reshape(3, *scan.grid.shape)
-    return scan.holding(scan.data * np.exp(x / 200 + np.cos(y / 90) / 3 + z / 400))
+    return scan.with_data(scan.data * np.exp(x / 200 + np.cos(y / 90) / 3 + z / 400))
 
 
 def with_hot_voxels(scan):
     data = scan.data.copy()
     data.ravel()[np.random.default_rng(0).choice(data.size, 50)] = 1e6
-    return scan.holding(data)
+    return scan.with_data(data)
 
 
 def turned(scan):
@@ -72,10 +72,10 @@ def turned(scan):
 
 HARDSHIPS = {
     "z-scored": (
-        lambda scan: scan.holding((scan.data - scan.data.mean()) / scan.data.std()),
+        lambda scan: scan.with_data((scan.data - scan.data.mean()) / scan.data.std()),
         0.002,
     ),
-    "lifted": (lambda scan: scan.holding(1000 * scan.data + 2000), 0.002),
+    "lifted": (lambda scan: scan.with_data(1000 * scan.data + 2000), 0.002),
     "strong shading": (shaded, 0.02),
     "hot voxels": (with_hot_voxels, 0.005),
     "turned by 30 degrees": (turned, 0.06),
@@ -102,26 +102,26 @@ def test_the_headers_pose_the_axis_order_and_the_scale_change_nothing(phantom, c
 def test_a_stripped_brain_is_recognised_and_keeps_its_tissues(phantom, clean, template):
     scan, truth = phantom
     inside = sum(volume.data for volume in truth.values()) > 0.1
-    result = segment(conform(scan.holding(scan.data * inside)), template)
+    result = segment(conform(scan.with_data(scan.data * inside)), template)
     assert result.stripped
     assert litres(result.gm) == pytest.approx(litres(clean.gm), rel=0.02)
 
 
 @pytest.mark.parametrize("stripped", [False, True])
 def test_negative_padding_is_no_offset(phantom, stripped):
-    scan = phantom[0].holding(phantom[0].data * ((phantom[1]["gm"].data > 0) | (not stripped)))
+    scan = phantom[0].with_data(phantom[0].data * ((phantom[1]["gm"].data > 0) | (not stripped)))
     inside = np.arange(scan.data.shape[2]) > 40
-    padded, zeros = (scan.holding(np.where(inside, scan.data, fill)) for fill in (-1, 0))
+    padded, zeros = (scan.with_data(np.where(inside, scan.data, fill)) for fill in (-1, 0))
     np.testing.assert_array_equal(conform(padded).data, conform(zeros).data)
 
 
 def test_a_floor_of_noise_is_no_offset(phantom):
-    assert conform(phantom[0].holding(np.hypot(phantom[0].data, 0.1))).data.min() > 0.09
+    assert conform(phantom[0].with_data(np.hypot(phantom[0].data, 0.1))).data.min() > 0.09
 
 
 def test_a_background_that_scaled_integers_left_just_above_zero_is_zero(phantom):
-    stripped = phantom[0].holding(phantom[0].data * (phantom[1]["gm"].data > 0))
-    clean, lifted = conform(stripped), conform(stripped.holding(stripped.data + np.float32(1e-5)))
+    stripped = phantom[0].with_data(phantom[0].data * (phantom[1]["gm"].data > 0))
+    clean, lifted = conform(stripped), conform(stripped.with_data(stripped.data + np.float32(1e-5)))
     assert not lifted.data[stripped.data == 0].any()
     np.testing.assert_allclose(lifted.data, clean.data, atol=1e-3)
 
@@ -130,16 +130,16 @@ def test_zeros_that_pad_a_cut_off_head_count_as_the_images_edge_does(phantom, cl
     scan, truth = phantom
     brain = sum(volume.data for volume in truth.values())
     top = np.flatnonzero(brain.any(axis=(0, 1)))[-1] - 8
-    padded = scan.holding(scan.data * (np.arange(scan.data.shape[2]) < top))
+    padded = scan.with_data(scan.data * (np.arange(scan.data.shape[2]) < top))
     assert clean.figures["out_of_view"] == 0
-    for cut in (padded, scan.holding(scan.data[..., :top])):
+    for cut in (padded, scan.with_data(scan.data[..., :top])):
         found = segment(conform(cut), template).figures["out_of_view"]
         assert found == pytest.approx(brain[..., top:].sum() / brain.sum(), rel=0.35)
 
 
 def test_the_noise_figure_is_the_noise_over_white_matter(phantom, template):
     scan = phantom[0]
-    noisy = scan.holding(scan.data + np.random.default_rng(1).normal(0, 0.1, scan.data.shape))
+    noisy = scan.with_data(scan.data + np.random.default_rng(1).normal(0, 0.1, scan.data.shape))
     assert segment(conform(noisy), template).figures["noise"] == pytest.approx(0.1, rel=0.15)
 
 
@@ -147,10 +147,10 @@ def test_large_ventricles_are_csf(phantom, template):
     scan, truth = phantom
     deep = rebin(template.depth, Grid(scan.data.shape, scan.affine / [[SIZE], [SIZE], [SIZE], [1]]))
     wide = distance_transform_edt((truth["csf"].data < 0.8) | (deep.data < 25), 2.2) < 7
-    assert litres(scan.holding(wide)) > 0.08
+    assert litres(scan.with_data(wide)) > 0.08
     changed = np.where(wide, LEVELS["csf"], scan.data)
-    result = segment(conform(scan.holding(changed)), template)
-    inside = resample(scan.holding(wide), result.gm.grid).data > 0.5
+    result = segment(conform(scan.with_data(changed)), template)
+    inside = resample(scan.with_data(wide), result.gm.grid).data > 0.5
     assert result.mask.data[inside].all()
     assert (result.gm.data + result.wm.data)[inside].mean() < 0.1
 
@@ -161,26 +161,26 @@ def test_lost_grey_matter_stays_visible_despite_the_priors(phantom, clean, templ
     lost = 0.3 * truth["gm"].data * region.reshape(scan.data.shape)
     # With white matter in the voxel too, one intensity cannot say which tissue was lost.
     lost *= truth["wm"].data < 0.1
-    thinner = scan.holding(scan.data - lost * (LEVELS["gm"] - LEVELS["csf"]))
+    thinner = scan.with_data(scan.data - lost * (LEVELS["gm"] - LEVELS["csf"]))
     found = litres(clean.gm) - litres(segment(conform(thinner), template).gm)
-    assert found > 0.7 * litres(scan.holding(lost))
+    assert found > 0.7 * litres(scan.with_data(lost))
 
 
 def as_t2(scan, truth):
     brain = sum(volume.data for volume in truth.values()) > 0.1
-    return scan.holding(np.where(brain, 1.35 - scan.data, 0.4 * scan.data))
+    return scan.with_data(np.where(brain, 1.35 - scan.data, 0.4 * scan.data))
 
 
 def z_scored_in_a_mask(scan, truth):
     brain = sum(volume.data for volume in truth.values()) > 0.1
-    return scan.holding(brain * (scan.data - scan.data[brain].mean()) / scan.data[brain].std())
+    return scan.with_data(brain * (scan.data - scan.data[brain].mean()) / scan.data[brain].std())
 
 
 FAILURES = {
     "z-scoring": z_scored_in_a_mask,
     "orientation": lambda scan, _: Volume(scan.data, np.diag([1, 1, -1, 1]) @ scan.affine),
     "T2": as_t2,
-    "empty": lambda scan, _: scan.holding(0 * scan.data),
+    "empty": lambda scan, _: scan.with_data(0 * scan.data),
     "across": lambda scan, _: Volume(scan.data, np.diag([0.1, 0.1, 0.1, 1]) @ scan.affine),
 }
 

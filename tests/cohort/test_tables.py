@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import write_table
 from ravenry.cohort.tables import read_table
+from ravenry.outputs.files import write_table
 
 CLEAN = """participant_id,t1w,group,age
 sub-007,é 1.nii,Contrôle,30.5

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ravenry.cohort.layout import TISSUES
+from ravenry.outputs.layout import TISSUES
 
 TARGET = ("--target", "diagnosis")
 

@@ -9,9 +9,9 @@ import pytest
 
 from ravenry.cli.arguments import parse
 from ravenry.cli.running import _request
-from ravenry.cohort.files import read_json, write_json
 from ravenry.learning.model import Model
 from ravenry.learning.refit import refit_advice
+from ravenry.outputs.files import read_json, write_json
 
 MODEL = "group/diagnosis/model.npz"
 

@@ -15,8 +15,8 @@ from ravenry.cohort.resources import WORKFLOW
 from ravenry.learning.model import Model
 from ravenry.learning.model_file import changed_algorithms
 from ravenry.pipeline.study import load_study
-from ravenry.report import stage as report
 from ravenry.report.summary import lines
+from ravenry.steps import report
 
 pytestmark = pytest.mark.system
 RELEASE = "f76e74a"  # format 1, of folders and of models

@@ -25,17 +25,17 @@ def test_sampling_agrees_with_scipy(seed):
     expected = ndimage.map_coordinates(volume.data, indices, order=1, mode="nearest")
     np.testing.assert_allclose(sample(volume, points, extend=True), expected, atol=1e-4)
     np.testing.assert_allclose(sample(volume, points), expected * inside, atol=1e-4)
-    stack = volume.holding(interleave([volume.data, -volume.data]))
+    stack = volume.with_data(interleave([volume.data, -volume.data]))
     np.testing.assert_allclose(sample(stack, points)[1], -expected * inside, atol=1e-4)
     labels = (volume.data * 50).astype(int)
     nearest = ndimage.map_coordinates(labels, indices, order=0, mode="nearest")
-    np.testing.assert_array_equal(sample_labels(volume.holding(labels), points), nearest * inside)
+    np.testing.assert_array_equal(sample_labels(volume.with_data(labels), points), nearest * inside)
 
 
 def test_points_that_are_not_finite_read_no_foreign_memory():
     _, volume = random_volume(0)
     points = np.array([[np.nan, np.inf, -np.inf, 1e30]] * 3, np.float32)
-    assert not sample_labels(volume.holding(np.ones((5, 5, 5), int)), points).any()
+    assert not sample_labels(volume.with_data(np.ones((5, 5, 5), int)), points).any()
     assert not np.nan_to_num(sample(volume, points)).any()
 
 
@@ -46,7 +46,7 @@ def test_rebinning_keeps_mass_at_any_voxel_size(seed):
     result = rebin(volume, grid)
     mass = volume.data.sum() * volume.grid.voxel_volume
     assert result.data.sum() * grid.voxel_volume == pytest.approx(mass, rel=1e-3)
-    as_in_nifti = volume.holding(np.asfortranarray(volume.data))
+    as_in_nifti = volume.with_data(np.asfortranarray(volume.data))
     np.testing.assert_allclose(rebin(as_in_nifti, grid).data, result.data, atol=1e-6)
 
 

@@ -6,7 +6,7 @@ from ravenry.imaging.io import write_image
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres, sample, sample_labels
 from ravenry.imaging.template import load_template, save_template
-from ravenry.imaging.template_stage import build_template
+from ravenry.imaging.template_building import build_template
 from ravenry.imaging.volume import Volume
 
 
@@ -36,9 +36,9 @@ def test_a_users_template_may_have_any_grid_and_scale(template, tmp_path):
     chosen = {key: tmp_path / f"{key}.nii.gz" for key in ("t1", "gm", "wm", "atlas")}
     for key, scale in (("t1", 700), ("gm", 100), ("wm", 100)):
         coarse = rebin(getattr(template, key), template.grid.at(2)).reoriented(turned)
-        write_image(chosen[key], coarse.holding(coarse.data * scale))
+        write_image(chosen[key], coarse.with_data(coarse.data * scale))
     write_image(
-        chosen["atlas"], template.atlas.holding(np.int16(1000) * (template.atlas.data == 99))
+        chosen["atlas"], template.atlas.with_data(np.int16(1000) * (template.atlas.data == 99))
     )
     chosen["atlas_names"] = tmp_path / "names.tsv"
     chosen["atlas_names"].write_text("\ufeffindex\tname\r\n1000\tSeahorse\r\n")
@@ -50,7 +50,7 @@ def test_a_users_template_may_have_any_grid_and_scale(template, tmp_path):
 
 
 def test_a_template_with_its_head_is_refused(template, tmp_path):
-    write_image(tmp_path / "head.nii.gz", template.t1.holding(template.t1.data + 1))
+    write_image(tmp_path / "head.nii.gz", template.t1.with_data(template.t1.data + 1))
     with pytest.raises(InputError, match="without the head"):
         build_template({"t1": tmp_path / "head.nii.gz"})
 
@@ -68,7 +68,7 @@ def test_a_template_outside_mni_space_needs_its_own_atlas(template, tmp_path):
 
 
 def test_another_atlas_leaves_the_stock_priors_alone(template, tmp_path):
-    write_image(tmp_path / "atlas.nii.gz", template.atlas.holding(template.atlas.data == 99))
+    write_image(tmp_path / "atlas.nii.gz", template.atlas.with_data(template.atlas.data == 99))
     own = build_template({"atlas": tmp_path / "atlas.nii.gz"})
     assert own.names == {1: "Label 1"}
     np.testing.assert_array_equal(own.gm.data, template.gm.data)

@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.jobs import Study, Target
-from ravenry.cohort.layout import Layout
+from ravenry.cohort.terms import Target
 from ravenry.inference import design as designs
 from ravenry.inference.association import association
 from ravenry.inference.design import Design, prediction_design
 from ravenry.inference.permutations import PermutationResult
+from ravenry.outputs.jobs import Study
+from ravenry.outputs.layout import Layout
 
 GROUP = Target("group", "group", "classification")
 

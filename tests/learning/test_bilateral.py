@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 from scipy.ndimage import binary_dilation
 
+from ravenry.features.bilateral import BilateralCells
+from ravenry.features.space import FeatureSpace
+from ravenry.features.store import FeatureStore
+from ravenry.features.wavelets import WaveletBasis
 from ravenry.imaging.filters import smooth_voxels
 from ravenry.imaging.sampling import centres
 from ravenry.imaging.volume import Grid, Volume
 from ravenry.inference.design import Design
 from ravenry.learning import metrics
-from ravenry.learning.bilateral import BilateralCells
+from ravenry.learning.classifier import Search
 from ravenry.learning.difference import difference_maps
-from ravenry.learning.machine import Search
-from ravenry.learning.space import FeatureSpace
 from ravenry.learning.splits import Scheme
-from ravenry.learning.store import FeatureStore
 from ravenry.learning.validation import Procedure
-from ravenry.learning.wavelets import WaveletBasis
 
 # A box of 96 x 64 x 64 mm, whose midline is not at x = 0.
 GRID = Grid((24, 16, 16), np.array([[4, 0, 0, 4], [0, 4, 0, 0], [0, 0, 4, 0], [0, 0, 0, 1.0]]))

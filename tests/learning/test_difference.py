@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from ravenry.features.store import FeatureStore
 from ravenry.inference.design import Design
+from ravenry.learning.classifier import Search
 from ravenry.learning.difference import mean_path
-from ravenry.learning.machine import Search
 from ravenry.learning.splits import Scheme
-from ravenry.learning.store import FeatureStore
 from ravenry.learning.validation import Procedure
 
 

@@ -7,8 +7,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from ravenry.features.wavelets import WaveletBasis
 from ravenry.learning.estimators import KFDA, QSelector, WaveletFeatures
-from ravenry.learning.wavelets import WaveletBasis
 
 
 @parametrize_with_checks(

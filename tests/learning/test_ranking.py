@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from ravenry.features import store as store_module
+from ravenry.features.store import FeatureStore, read_store
 from ravenry.inference.design import Design
-from ravenry.learning import store as store_module
+from ravenry.learning.problems import problems_of
 from ravenry.learning.ranking import best_features
 from ravenry.learning.splits import Scheme
-from ravenry.learning.store import FeatureStore, read_store
-from ravenry.learning.tasks import tasks_of
 
 
 def plain_merit(X, y, regression):
@@ -27,7 +27,7 @@ def test_one_pass_ranks_as_a_pass_for_each_training_set(regression, confounded):
     y = rng.normal(size=37) if regression else np.arange(37) < 15
     design, store = Design.from_arrays(y, regression=regression, **confounds), FeatureStore.of(X)
     splits = Scheme(folds=3, inner_folds=4).splits(design, rng)
-    tasks = [tasks_of(design, split, store.take(np.arange(500)))[0] for split in splits]
+    tasks = [problems_of(design, split, store.take(np.arange(500)))[0] for split in splits]
     for task, ranking in zip(tasks, best_features(store, tasks, 30), strict=True):
         values = store.take(np.arange(3000))
         if confounded:
@@ -47,7 +47,7 @@ def test_constant_and_equal_features_rank_in_their_order():
     X[:, 0, 2000:2500] = (y + rng.normal(size=12))[:, None]
     design = Design.from_arrays(y)
     split = Scheme(inner_folds=0).training(design, y >= 0, y < 0, rng)
-    tasks = tasks_of(design, split, X[:, 0])
+    tasks = problems_of(design, split, X[:, 0])
     assert list(best_features(FeatureStore.of(X), tasks, 20)[0, -1, :, 0]) == list(
         range(2000, 2020)
     )

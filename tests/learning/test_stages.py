@@ -15,18 +15,21 @@ from sklearn.metrics import balanced_accuracy_score, mean_absolute_error
 
 from ravenry.cohort.algorithms import ALGORITHM_VERSIONS
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import read_json, write_json
-from ravenry.cohort.jobs import ScanJob, Study, Target
-from ravenry.cohort.layout import TISSUES, Layout
-from ravenry.imaging import template_stage
+from ravenry.cohort.terms import Target
+from ravenry.imaging import template_building as template_stage
 from ravenry.imaging.io import write_image
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres
 from ravenry.imaging.template import load_template
-from ravenry.learning import features_stage, model, predict_stage, target_stage
-from ravenry.learning.files import TargetFiles
+from ravenry.learning import model
 from ravenry.learning.refit import load_for_new_scans
 from ravenry.learning.validation import Procedure
+from ravenry.outputs.files import read_json, write_json
+from ravenry.outputs.jobs import ScanJob, Study
+from ravenry.outputs.layout import TISSUES, Layout
+from ravenry.steps import features as features_stage
+from ravenry.steps import predict as predict_stage
+from ravenry.steps import prediction as target_stage
 
 HIPPOCAMPUS, THALAMUS = (-26, -20, -15), (12, -18, 8)
 GROUP = Target("group", "group", "classification")
@@ -71,7 +74,7 @@ def everyone(tmp_path_factory):
             if tissue == "GM":
                 density *= 1 - 0.3 * hippocampus * (row["group"] == "Patient")
                 density *= 1 - thalamus * (row["age"] - 20) / 100
-            write_image(job.files.ravens(tissue), prior.holding(density.astype(np.float32)))
+            write_image(job.files.ravens(tissue), prior.with_data(density.astype(np.float32)))
         features_stage.run(job)
         write_json(job.files.record("measure"), {"given": [], "stripped": scan == "sub-36"})
     scans = pd.DataFrame(
@@ -85,7 +88,7 @@ def analysed(everyone, target, **changes):
     study = replace(everyone, scans=everyone.scans[:TRAINING].copy(), **changes)
     study.scans.loc["sub-00", ["status", "reason"]] = "excluded", "upside down"
     target_stage.run(study, target)
-    return TargetFiles(study.layout.target(target.folder))
+    return study.layout.target(target.folder)
 
 
 @pytest.fixture(scope="module")

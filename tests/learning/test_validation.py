@@ -11,13 +11,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from ravenry.cohort.errors import InputError
+from ravenry.features.store import FeatureStore
 from ravenry.inference.design import Design
 from ravenry.learning import baselines, metrics
+from ravenry.learning.classifier import Search
 from ravenry.learning.estimators import QSelector
-from ravenry.learning.machine import Search
 from ravenry.learning.relabelling import relabellings, too_few_relabellings
 from ravenry.learning.splits import Scheme
-from ravenry.learning.store import FeatureStore
 from ravenry.learning.validation import Procedure
 
 SEARCH = Search((0, 5, 50), (1.0, 10.0), (1.0, 4.0))

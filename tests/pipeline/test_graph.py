@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from ravenry.cohort.files import write_json
 from ravenry.cohort.resources import SNAKEFILE
+from ravenry.outputs.files import write_json
 from ravenry.pipeline.checking import check
 from ravenry.pipeline.graph import LARGE_COHORT
 from ravenry.pipeline.staging import claim, plan_run

@@ -6,15 +6,15 @@ import pandas as pd
 import pytest
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import read_json, write_json
 from ravenry.imaging.template import save_template
+from ravenry.outputs.files import read_json, write_json
 from ravenry.pipeline.checking import check
 from ravenry.pipeline.cohort_job import run_analysis, run_target, step
 from ravenry.pipeline.fit_job import run_batch
 from ravenry.pipeline.scan_job import run_stage
 from ravenry.pipeline.staging import claim, plan_run, stage
-from ravenry.pipeline.tables import run_tables
-from ravenry.shape.cohort_stage import of_another_target
+from ravenry.steps.shapes import of_another_target
+from ravenry.steps.tables import run_tables
 
 
 @pytest.fixture

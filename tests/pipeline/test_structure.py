@@ -11,9 +11,9 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from ravenry.cohort.algorithms import ALGORITHM_VERSIONS, ENGINES
-from ravenry.cohort.fingerprints import imported_files
 from ravenry.cohort.resources import PACKAGE, SCRIPTS, WORKFLOW
 from ravenry.cohort.schema import Registration
+from ravenry.pipeline.fingerprints import imported_files
 from ravenry.pipeline.stages import FIT, STAGES
 
 PROJECT = tomllib.loads((WORKFLOW / "pyproject.toml").read_text())["project"]

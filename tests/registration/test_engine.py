@@ -72,7 +72,7 @@ def test_the_tip_of_a_gyrus_is_more_distinctive_than_a_flat_edge():
 def test_a_known_warp_is_recovered_without_folds(template):
     grid = template.grid.at(2.0)
     field = random_field(grid, np.random.default_rng(0), 14.0)
-    truth = Warp(np.eye(4), field.holding(2.0 * field.data))
+    truth = Warp(np.eye(4), field.with_data(2.0 * field.data))
     layers = [Volume(layer, grid.affine) for layer in Anatomy.of(template).on(grid).layers]
     moving = Anatomy(grid, *(truth.pull(layer, grid).data for layer in layers))
     displacement = hammer.register(moving, template, 1.0)

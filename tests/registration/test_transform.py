@@ -35,7 +35,7 @@ def test_the_inverse_undoes_the_warp(seed):
 
 def test_the_jacobian_of_an_affine_is_its_determinant():
     warp = random_warp(0)
-    still = Warp(warp.affine, warp.field.holding(0 * warp.field.data))
+    still = Warp(warp.affine, warp.field.with_data(0 * warp.field.data))
     np.testing.assert_allclose(still.jacobian().data, np.linalg.det(warp.affine), rtol=1e-3)
 
 

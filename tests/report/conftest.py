@@ -11,18 +11,21 @@ import yaml
 from PIL import Image
 from scipy import ndimage
 
-from ravenry.cohort.files import replacing, write_json, write_table
-from ravenry.cohort.jobs import ScanJob, Study, Target
-from ravenry.cohort.layout import TISSUES, Layout
-from ravenry.imaging import template_stage
+from ravenry.cohort.terms import Target
+from ravenry.imaging import template_building as template_stage
 from ravenry.imaging.io import write_image
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres
 from ravenry.imaging.template import load_template
 from ravenry.imaging.volume import Volume
-from ravenry.learning import features_stage, target_stage
-from ravenry.report import stage
-from ravenry.shape import cohort_stage, fit_stage
+from ravenry.outputs.files import replacing, write_json, write_table
+from ravenry.outputs.jobs import ScanJob, Study
+from ravenry.outputs.layout import TISSUES, Layout
+from ravenry.steps import features as features_stage
+from ravenry.steps import fit as fit_stage
+from ravenry.steps import prediction as target_stage
+from ravenry.steps import report as stage
+from ravenry.steps import shapes as cohort_stage
 
 PATIENT = "=$x^$</script><img src=x onerror=window.broken=1>"
 HIPPOCAMPUS = (-26, -20, -15)
@@ -51,7 +54,7 @@ def write_maps(job, priors, loss, rng):
     for tissue, prior in zip(TISSUES, priors, strict=True):
         density = prior.data * np.exp(ndimage.gaussian_filter(rng.normal(0, 0.2, grid.shape), 0.7))
         density *= 1 - loss * near * (tissue == "GM")
-        write_image(job.files.ravens(tissue), prior.holding(density.astype(np.float32)))
+        write_image(job.files.ravens(tissue), prior.with_data(density.astype(np.float32)))
     features_stage.run(job)
 
 

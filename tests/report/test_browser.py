@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from ravenry.report import quality_section, stage
+from ravenry.report import quality_section
 from ravenry.report.results import Results
+from ravenry.steps import report as stage
 
 pytestmark = pytest.mark.system
 NOT_READY = ":is(.slice-viewer, .shape-viewer, .long-table):not([data-ready])"

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix, roc_curve
 
-from ravenry.cohort.files import read_json
 from ravenry.imaging.template import load_template
 from ravenry.imaging.volume import Volume
+from ravenry.outputs.files import read_json
 from ravenry.report import brain_maps, charts, surfaces
 from ravenry.report.results import Results
 

@@ -9,10 +9,11 @@ from xml.etree import ElementTree
 import pytest
 from PIL import Image
 
-from ravenry.cohort.files import write_json, write_table
-from ravenry.learning import predict_stage
-from ravenry.report import quality_section, stage
+from ravenry.outputs.files import write_json, write_table
+from ravenry.report import quality_section
 from ravenry.report.results import Results
+from ravenry.steps import predict as predict_stage
+from ravenry.steps import report as stage
 
 
 class Page(HTMLParser):
@@ -114,7 +115,7 @@ def test_a_cohort_with_no_usable_scan_gets_a_page(copied, reported_run):
     [("group", "12 as control"), ("age", "Predicted <b>age"), ("noise", "may mean nothing")],
 )
 def test_predictions_are_told_with_the_models_record(copied, folder, expected):
-    model = str(copied.layout.target(folder) / "model.npz")
+    model = str(copied.layout.target(folder).folder / "model.npz")
     study = replace(copied, settings=copied.settings | {"command": "predict", "model": model})
     predict_stage.run(study)
     stage.run(study)

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from ravenry.cohort.jobs import ScanJob
-from ravenry.cohort.layout import Layout
-from ravenry.report import qc_stage
+from ravenry.outputs.jobs import ScanJob
+from ravenry.outputs.layout import Layout
+from ravenry.report import qc_picture as qc_stage
 
 LAYERS = ("head", "mask", "gm", "wm", "csf", "warped", "template", "template_wm", "ravens_gm")
 SHAPES = {"sagittal": (92, 104), "coronal": (92, 88), "axial": (104, 88)}

@@ -5,11 +5,14 @@ import pytest
 import yaml
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import read_json, write_json
-from ravenry.cohort.jobs import ScanJob, Study, Target
-from ravenry.cohort.layout import Layout
-from ravenry.shape import cohort_stage, fit_stage, results
+from ravenry.cohort.terms import Target
+from ravenry.outputs.files import read_json, write_json
+from ravenry.outputs.jobs import ScanJob, Study
+from ravenry.outputs.layout import Layout
+from ravenry.shape import results
 from ravenry.shape.structures import structures
+from ravenry.steps import fit as fit_stage
+from ravenry.steps import shapes as cohort_stage
 
 PEOPLE = 20
 TARGETS = (

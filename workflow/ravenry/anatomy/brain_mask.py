@@ -58,7 +58,7 @@ def brain_share(wm: Volume, prior: np.ndarray) -> np.ndarray:
     `prior` is the warped template's grey and white matter.
     """
     expected = np.minimum(prior / LEAST_PRIOR, 1)
-    white = smooth(wm.holding(wm.data * expected), NEARBY_MM).data
+    white = smooth(wm.with_data(wm.data * expected), NEARBY_MM).data
     return np.minimum(expected + white / LEAST_WHITE, 1)
 
 

@@ -26,7 +26,7 @@ def conform(scan: Volume) -> Volume:
     stride = max(round((scan.data.size / SAMPLED_VOXELS) ** (1 / 3)), 1)
     values = scan.data[::stride, ::stride, ::stride]
     if offset := _offset(values):
-        scan, values = scan.holding(scan.data - offset), values - offset
+        scan, values = scan.with_data(scan.data - offset), values - offset
     values = values[values > 0]
     if values.size < 1000 or values.min() == values.max():
         raise UnusableScan("the image is empty, or has only one value")
@@ -37,7 +37,7 @@ def conform(scan: Volume) -> Volume:
     data = np.clip(scan.data, 0, 1.5 * top, out=np.empty(scan.data.shape, np.float32))
     data *= data > zero
     data /= bright
-    scan = scan.holding(data)
+    scan = scan.with_data(data)
     if scan.grid.voxel_volume < FINEST_MM3:
         spacing = scan.grid.spacing
         scan = rebin(scan, scan.grid.at(spacing * np.ceil(0.59 / spacing)))

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ravenry.imaging.filters import MAD_TO_SD
+
 if TYPE_CHECKING:
     import pandas as pd
 
-MAD_TO_SD = 1.4826
 OUTLYING = 4.0  # robust standard deviations from the cohort's median
 SMALLEST_COHORT = 8  # fewer scans have no spread to compare with
 LOW, HIGH, EITHER = -1, 1, 0

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ravenry.cohort.layout import TISSUES
 from ravenry.imaging.compiled import in_parts, loop
 from ravenry.imaging.filters import smooth
 from ravenry.imaging.sampling import as_volume, centres
-from ravenry.imaging.template import Template
+from ravenry.imaging.template import Atlas, Template
 from ravenry.imaging.volume import Volume, bounding_box, move
+from ravenry.outputs.layout import TISSUES
 from ravenry.registration.transform import Warp
 
 GM, WM, CSF = (TISSUES.index(name) for name in ("GM", "WM", "CSF"))
@@ -24,14 +24,14 @@ COMPACT = re.compile("hippocampus|amygdala|thalamus|putamen", re.IGNORECASE)
 VOTE_MM, LEAST_VOTE = 1.7, 0.41
 
 
-def _composition(template: Template) -> np.ndarray:
+def _composition(template: Template, atlas: Atlas) -> np.ndarray:
     """Whether each label's region consists of GM, WM and CSF: (3, labels)."""
-    labelled = template.atlas.data > 0
-    regions = template.atlas.data[labelled]
+    labelled = atlas.labels.data > 0
+    regions = atlas.labels.data[labelled]
     least = LEAST_SHARE * np.bincount(regions)
     priors = (template.gm, template.wm, template.csf)
     consists = np.array([np.bincount(regions, prior.data[labelled]) > least for prior in priors])
-    for label, name in template.names.items():
+    for label, name in atlas.names.items():
         if VENTRICLE.search(name):
             consists[:, label] = False, False, True
     return consists
@@ -65,7 +65,9 @@ def _nearest_region(
                 break
 
 
-def label_scan(tissues: Sequence[Volume], inverse: Warp, template: Template) -> Volume:
+def label_scan(
+    tissues: Sequence[Volume], inverse: Warp, template: Template, atlas: Atlas
+) -> Volume:
     """The atlas's labels on the grid of a scan's GM, WM and CSF fractions.
 
     Each voxel takes the nearest region, within 1.5 mm, that consists of its main tissue. So the
@@ -77,22 +79,21 @@ def label_scan(tissues: Sequence[Volume], inverse: Warp, template: Template) -> 
     main = np.where(csf > 0.5, CSF, np.where(gm >= wm, GM, WM))
     indices = move(np.linalg.inv(template.grid.affine), inverse(centres(grid, inside)))
     labels = np.zeros(len(main), np.int32)
-    atlas = template.atlas.data
-    consists = _composition(template)
-    in_parts(_nearest_region, len(main), atlas, consists, indices, main, labels)
+    consists = _composition(template, atlas)
+    in_parts(_nearest_region, len(main), atlas.labels.data, consists, indices, main, labels)
     labelled = as_volume(labels, grid, inside)
-    for label, name in template.names.items():
+    for label, name in atlas.names.items():
         if COMPACT.search(name) and (own := labelled.data == label).any():
             box = bounding_box(own, 2)
             share = np.tensordot(consists[:, label], [tissue.data[box] for tissue in tissues], 1)
-            _round_off(labelled.holding(labelled.data[box]), label, share)
+            _round_off(labelled.with_data(labelled.data[box]), label, share)
     return labelled
 
 
 def _round_off(labels: Volume, label: int, share: np.ndarray) -> None:
     """`share` is each voxel's fraction of the tissues that the region consists of."""
     own = labels.data == label
-    vote = smooth(labels.holding(own), VOTE_MM).data * (3 + share) / 4
+    vote = smooth(labels.with_data(own), VOTE_MM).data * (3 + share) / 4
     labels.data[own] = 0
     labels.data[(vote > LEAST_VOTE) & (share > 1 / 4)] = label
 

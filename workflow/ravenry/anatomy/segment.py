@@ -13,10 +13,9 @@ from ravenry.anatomy.brain_mask import (
     intracranial,
     without_skull,
 )
-from ravenry.anatomy.quality import MAD_TO_SD
 from ravenry.anatomy.tissues import classify, estimate
 from ravenry.cohort.errors import UnusableScan
-from ravenry.imaging.filters import coarsen, denoise, dilate, erode
+from ravenry.imaging.filters import MAD_TO_SD, coarsen, denoise, dilate, erode
 from ravenry.imaging.sampling import as_volume, centres, interleave, sample
 from ravenry.imaging.template import Template
 from ravenry.imaging.trilinear import LANES
@@ -59,7 +58,7 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
     box = _box_around(warp, template, scan.grid, mask)
     scan = scan.crop(box)
     layers = (template.gm, template.wm, template.nuclei, template.depth)
-    stack = template.gm.holding(interleave([layer.data for layer in layers]))
+    stack = template.gm.with_data(interleave([layer.data for layer in layers]))
     priors = warp.inverse(scan.grid, 4.0).pull(stack, scan.grid, extend=True).data
     depth = np.ascontiguousarray(priors[..., 3])
 
@@ -76,8 +75,8 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
     clean *= correction.data
 
     if mask is None:
-        tissue = brain_tissue(scan.holding(clean), depth, intensities) & near
-        inside = intracranial(scan.holding(tissue), depth) & near & _not_removed(scan, depth)
+        tissue = brain_tissue(scan.with_data(clean), depth, intensities) & near
+        inside = intracranial(scan.with_data(tissue), depth) & near & _not_removed(scan, depth)
         tissue &= inside
     else:
         tissue = inside = near
@@ -96,8 +95,8 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
     return Segmentation(
         mask=Volume(inside, placed.affine),
         corrected=Volume(scan.data * correction.data * inside, placed.affine),
-        gm=gm.holding(gm.data * share),
-        wm=wm.holding(wm.data * share),
+        gm=gm.with_data(gm.data * share),
+        wm=wm.with_data(wm.data * share),
         affine=pose @ affine,
         stripped=stripped,
         figures=figures,
@@ -161,7 +160,7 @@ def _share_cut_off(scan: Volume, affine: np.ndarray, template: Template, strippe
         seen = erode(seen, OUTLINE_MM, scan.grid.spacing)
     # By the affine, since the warp squeezes the template into whatever the image shows.
     brain = move(affine, centres(template.grid.at(4.0), coarsen(template.mask, 4.0).data > 0.5))
-    return float(np.mean(sample(scan.holding(seen), brain) < 0.5))
+    return float(np.mean(sample(scan.with_data(seen), brain) < 0.5))
 
 
 def _is_stripped(scan: Volume, warp: Warp, template: Template) -> bool:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ravenry.anatomy.bias import BiasModel, shading_at
-from ravenry.anatomy.quality import MAD_TO_SD
 from ravenry.cohort.errors import UnusableScan
 from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.filters import MAD_TO_SD
 from ravenry.imaging.sampling import single
 from ravenry.imaging.volume import Volume
 

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import update_text
-from ravenry.cohort.jobs import Settings
-from ravenry.cohort.layout import PROVENANCE
+from ravenry.cohort.terms import Settings
+from ravenry.outputs.files import update_text
+from ravenry.outputs.layout import PROVENANCE
 from ravenry.pipeline.provenance import check_ownership
 from ravenry.pipeline.staging import claim
 from ravenry.pipeline.workspace import read_record
@@ -25,7 +25,7 @@ SETTINGS = {
 def _generate(missing: dict[Path, tuple[int, float]], cores: int) -> None:
     from ravenry.imaging.io import write_image
     from ravenry.imaging.synthetic import synthetic_scan
-    from ravenry.imaging.template_stage import build_template
+    from ravenry.imaging.template_building import build_template
 
     template = build_template()
 

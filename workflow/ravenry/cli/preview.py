@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from ravenry.cli.progress import duration
-from ravenry.cohort.jobs import Settings
+from ravenry.cohort.terms import Settings
 from ravenry.cohort.wording import counted, listing
 from ravenry.pipeline.planning import Job, Plan
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ravenry.cohort.cohort import collecting
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.jobs import Settings
 from ravenry.cohort.settings import merged, parse_assignment, read_settings
+from ravenry.cohort.terms import Settings
 from ravenry.pipeline.checking import Request, check
 from ravenry.pipeline.staging import claim, plan_run, stage
 from ravenry.pipeline.workspace import Workspace

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.jobs import ICV, Settings, Target
 from ravenry.cohort.roster import IDS, ROLES, Roster, Scan, in_order, read_roster, unordered_people
 from ravenry.cohort.tables import column_key
+from ravenry.cohort.terms import ICV, Settings, Target
 from ravenry.cohort.variables import MOST_CLASSES, Column, Values, may_be_categories
 from ravenry.cohort.wording import listing, suggestion
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from ravenry.cohort import bids
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import home_expanded
 from ravenry.cohort.identity import (
     LENGTH_LIMIT,
     Directory,
@@ -20,8 +19,9 @@ from ravenry.cohort.identity import (
     scan_name,
     spelling,
 )
-from ravenry.cohort.jobs import Settings
 from ravenry.cohort.tables import Row, Table, read_table
+from ravenry.cohort.terms import Settings
+from ravenry.cohort.text import home_expanded
 from ravenry.cohort.wording import counted, listing, suggestion
 
 IDS = ("participant_id", "session_id")

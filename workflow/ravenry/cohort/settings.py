@@ -8,16 +8,14 @@ import yaml
 from pydantic import ValidationError
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import home_expanded
-from ravenry.cohort.jobs import ICV, Settings
 from ravenry.cohort.resources import DEFAULTS
 from ravenry.cohort.schema import Schema
 from ravenry.cohort.tables import column_key
-from ravenry.cohort.text import read_text
+from ravenry.cohort.terms import ICV, TEMPLATE_FILES, Settings
+from ravenry.cohort.text import home_expanded, read_text
 from ravenry.cohort.wording import suggestion
 
 PATHS = ("input", "output", "model", "participants")
-TEMPLATE_FILES = ("t1", "gm", "wm", "csf", "atlas", "atlas_names")
 
 
 class _TextLoader(yaml.BaseLoader):

@@ -1,10 +1,15 @@
 """Reading the small files that users write."""
 
+import os
 from pathlib import Path
 
 from ravenry.cohort.errors import InputError
 
 SIZE_LIMIT = 200 * 2**20
+
+
+def home_expanded(text: str) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises on ~unknown)
 
 
 def read_bytes(path: Path) -> bytes:

@@ -7,6 +7,7 @@ from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import single
 from ravenry.imaging.volume import Volume
 
+MAD_TO_SD = 1.4826  # of a normal distribution
 GAUSSIAN_REACH = 2.6  # in standard deviations
 
 
@@ -90,7 +91,7 @@ def smooth_voxels(data: np.ndarray, sigma: float, out: np.ndarray | None = None)
 
 def smooth(volume: Volume, sigma: float) -> Volume:
     taps = [gaussian_taps(sigma / spacing) for spacing in volume.grid.spacing]
-    return volume.holding(convolve(volume.data, taps))
+    return volume.with_data(convolve(volume.data, taps))
 
 
 def coarsen(volume: Volume, spacing: float) -> Volume:

@@ -14,8 +14,8 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
 from ravenry.cohort.errors import UnusableScan
-from ravenry.cohort.files import replacing
 from ravenry.imaging.volume import Volume
+from ravenry.outputs.files import replacing
 
 MAX_VOXELS = 640**3
 MAX_EXTENT_MM = 1000.0
@@ -40,7 +40,7 @@ def read_labels(path: Path) -> Volume:
     # Scaled integers miss whole numbers by a little.
     if np.abs(image.data - rounded).max() > 0.05:
         raise UnusableScan(f"{path.name} has fractional values, where labels are whole numbers")
-    return image.holding(rounded.astype(np.int32))
+    return image.with_data(rounded.astype(np.int32))
 
 
 def header_doubt(path: Path) -> str | None:

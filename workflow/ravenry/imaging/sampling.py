@@ -132,11 +132,11 @@ def resample(
 ) -> Volume:
     """The image on another grid. `affine` takes the grid's world to the image's."""
     placed = grid if affine is None else Grid(grid.shape, affine @ grid.affine)
-    source = volume.holding(single(volume.data))
+    source = volume.with_data(single(volume.data))
     return Volume(tabulate(partial(sample, source, extend=extend), placed).data, grid.affine)
 
 
 def resample_labels(volume: Volume, grid: Grid, mapping: Callable = np.asarray) -> Volume:
     """Labels on another grid. `mapping` takes the grid's points to the labels' world."""
-    source = volume.holding(np.require(volume.data, np.int32, ["C", "W", "E"]))
+    source = volume.with_data(np.require(volume.data, np.int32, ["C", "W", "E"]))
     return tabulate(lambda points: sample_labels(source, mapping(points)), grid)

@@ -53,7 +53,7 @@ def random_field(grid: Grid, rng: np.random.Generator, length: float) -> Volume:
     wide = coarse.window(tuple(slice(-margin, size + margin) for size in coarse.shape))
     noise = Volume(rng.standard_normal((*wide.shape, 4), np.float32), wide.affine)
     field = smooth(noise, length).crop((slice(margin - 1, 1 - margin),) * 3)
-    return field.holding(field.data / field.data.std())
+    return field.with_data(field.data / field.data.std())
 
 
 def synthetic_scan(
@@ -74,7 +74,7 @@ def synthetic_scan(
         points += size * sample(random_field(fine, rng, length), points, extend=True)[:3]
     points = before_resizing(points, [Region(ATROPHY_CENTRE, ATROPHY_RADIUS, -atrophy)])
 
-    source = rebin(template.t1.holding(interleave([template.t1.data, template.mask.data])), fine)
+    source = rebin(template.t1.with_data(interleave([template.t1.data, template.mask.data])), fine)
     grid = template.grid.at(spacing)
     warped = rebin(as_volume(sample(source, points), fine), grid).data
     shading = np.exp(SHADING * sample(random_field(grid, rng, 50.0), centres(grid))[0])

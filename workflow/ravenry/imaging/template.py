@@ -1,14 +1,13 @@
-"""The template: a brain, its tissue priors and an atlas, on one grid."""
+"""The template, a brain with its tissue priors, and the atlas that names its regions."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ravenry.cohort.files import read_json, replacing, write_json
 from ravenry.imaging.volume import Grid, Volume
-
-LAYERS = ("t1", "gm", "wm", "csf", "nuclei", "depth", "mask", "atlas")
+from ravenry.outputs.files import read_json, replacing, write_json
+from ravenry.outputs.layout import TEMPLATE_LAYERS
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,34 +26,49 @@ class Template:
     nuclei: Volume
     depth: Volume
     mask: Volume
-    atlas: Volume
-    names: dict[int, str]
-    digest: str
 
     @property
     def grid(self) -> Grid:
         return self.t1.grid
 
 
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """Labels on the template's grid, and the name of each label that occurs."""
+
+    labels: Volume
+    names: dict[int, str]
+
+
+def _save(path: Path, volume: Volume) -> None:
+    with replacing(path) as partial:
+        np.save(partial, volume.data)
+
+
+def _mapped(path: Path, affine: list[list[float]]) -> Volume:
+    """The file is mapped into memory, so a layer that is not used is never read."""
+    return Volume(np.asarray(np.load(path, mmap_mode="c")), np.array(affine))
+
+
 def save_template(template: Template, folder: Path) -> None:
-    for layer in LAYERS:
-        with replacing(folder / f"{layer}.npy") as partial:
-            np.save(partial, getattr(template, layer).data)
-    description = {
-        "affine": template.grid.affine.tolist(),
-        "names": template.names,
-        "digest": template.digest,
-    }
-    write_json(folder / "template.json", description)
+    for layer in TEMPLATE_LAYERS:
+        _save(folder / f"{layer}.npy", getattr(template, layer))
+    write_json(folder / "template.json", {"affine": template.grid.affine.tolist()})
 
 
 def load_template(folder: Path) -> Template:
-    """Map a saved template into memory; only the layers that are used are read."""
-    description = read_json(folder / "template.json")
-    affine = np.array(description["affine"])
-    layers = {
-        layer: Volume(np.asarray(np.load(folder / f"{layer}.npy", mmap_mode="c")), affine)
-        for layer in LAYERS
-    }
+    affine = read_json(folder / "template.json")["affine"]
+    return Template(*(_mapped(folder / f"{layer}.npy", affine) for layer in TEMPLATE_LAYERS))
+
+
+def save_atlas(atlas: Atlas, folder: Path) -> None:
+    _save(folder / "atlas.npy", atlas.labels)
+    write_json(
+        folder / "atlas.json", {"affine": atlas.labels.affine.tolist(), "names": atlas.names}
+    )
+
+
+def load_atlas(folder: Path) -> Atlas:
+    description = read_json(folder / "atlas.json")
     names = {int(label): name for label, name in description["names"].items()}
-    return Template(**layers, names=names, digest=description["digest"])
+    return Atlas(_mapped(folder / "atlas.npy", description["affine"]), names)

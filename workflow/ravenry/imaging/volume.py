@@ -71,7 +71,7 @@ class Volume:
     def grid(self) -> Grid:
         return Grid(self.data.shape[:3], self.affine)
 
-    def holding(self, data: np.ndarray) -> Volume:
+    def with_data(self, data: np.ndarray) -> Volume:
         return Volume(data, self.affine)
 
     def crop(self, box: Box) -> Volume:

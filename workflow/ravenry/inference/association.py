@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ravenry.cohort.jobs import Record, Study, Target
+from ravenry.cohort.terms import Target
 from ravenry.inference.design import Design, orthonormal, standardised
 from ravenry.inference.permutations import SIGNIFICANT, PermutationResult, orders_to_test
+from ravenry.outputs.jobs import Record, Study
 
 PERMUTATIONS = 1999
 

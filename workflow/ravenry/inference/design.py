@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.jobs import ICV, USABLE, Study, Target
+from ravenry.cohort.terms import ICV, USABLE, Target
 from ravenry.cohort.wording import listing
+from ravenry.outputs.jobs import Study
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ravenry.imaging.template import Template
+from ravenry.imaging.template import Atlas
 from ravenry.imaging.volume import Volume, move
 
 PEAK_SEPARATION = 8.0  # mm
@@ -16,11 +16,11 @@ INSIDE_A_REGION = 2.0  # mm from a labelled voxel
 class RegionNames:
     """Names any point by the atlas. One outside every region is "near" the closest."""
 
-    def __init__(self, template: Template) -> None:
-        labelled = np.nonzero(template.atlas.data)
-        points = move(template.atlas.affine, np.array(labelled, float)).T
+    def __init__(self, atlas: Atlas) -> None:
+        labelled = np.nonzero(atlas.labels.data)
+        points = move(atlas.labels.affine, np.array(labelled, float)).T
         self._tree = KDTree(points, balanced_tree=False, compact_nodes=False)
-        self._labels, self._names = template.atlas.data[labelled], template.names
+        self._labels, self._names = atlas.labels.data[labelled], atlas.names
 
     def __call__(self, points: np.ndarray) -> list[str]:
         """The names of (n, 3) points in mm."""

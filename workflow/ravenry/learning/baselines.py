@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ravenry.learning import tuning
-from ravenry.learning.tasks import Task
+from ravenry.learning.problems import Problem
 from ravenry.learning.validation import Scorer
 
 # For a kernel scaled to a mean variance of 1.
@@ -17,7 +17,7 @@ HEAD_SIZE_COSTS = (1.0,)
 def linear_voxels(gram: np.ndarray) -> Scorer:
     """From the maps' inner products. Covariates and the sites' means are removed in each fold."""
 
-    def scores(tasks: list[Task]) -> Iterator[np.ndarray]:
+    def scores(tasks: list[Problem]) -> Iterator[np.ndarray]:
         for task in tasks:
             adjusted = task.confounds.residual_gram(gram) if task.confounds else gram
             yield _linear_scores(task, adjusted, VOXEL_COSTS)
@@ -33,12 +33,12 @@ def head_size(volumes: np.ndarray) -> Scorer:
     )
 
 
-def chance_scores(tasks: list[Task]) -> Iterator[np.ndarray]:
+def chance_scores(tasks: list[Problem]) -> Iterator[np.ndarray]:
     """The training set's median value, for every scan."""
     return (np.full(len(task.y), np.median(task.y[task.split.train])) for task in tasks)
 
 
-def _linear_scores(task: Task, gram: np.ndarray, costs: tuple[float, ...]) -> np.ndarray:
+def _linear_scores(task: Problem, gram: np.ndarray, costs: tuple[float, ...]) -> np.ndarray:
     own = gram[np.ix_(task.split.train, task.split.train)]
     variance = np.diagonal(own).mean() - own.mean()
     kernel = (gram / (variance if variance > 0 else 1)).astype(np.float32)

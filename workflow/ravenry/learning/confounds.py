@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ravenry.features.blocks import MIN_SPREAD, remove_confounds
 from ravenry.inference.design import Design
-from ravenry.learning.blocks import MIN_SPREAD, remove_confounds
 
 FEWEST_AT_A_SITE = 3
 

@@ -3,13 +3,13 @@ differences")."""
 
 import numpy as np
 
+from ravenry.features.space import FeatureSpace
+from ravenry.features.store import FeatureStore
 from ravenry.imaging.filters import smooth
 from ravenry.imaging.sampling import resample
 from ravenry.imaging.volume import Volume
-from ravenry.learning.machine import Fit
-from ravenry.learning.space import FeatureSpace
-from ravenry.learning.store import FeatureStore
-from ravenry.learning.tasks import Task
+from ravenry.learning.classifier import Fit
+from ravenry.learning.problems import Problem
 
 STEPS_ACROSS = 12  # a path that is straight takes this many steps between the two groups
 MOST_STEPS = 60
@@ -18,7 +18,7 @@ SMOOTHING = 3.0  # mm, a Gaussian's σ: a few wavelets alone ring
 EVIDENCE_SMOOTHING, WAVELET_REACH = 5.0, 16.0  # mm, also σ
 
 
-def mean_path(task: Task, fit: Fit) -> np.ndarray:
+def mean_path(task: Problem, fit: Fit) -> np.ndarray:
     """The support vectors' mean change on their way to the higher side, in `features`' units.
 
     Each follows the score's gradient across the boundary, to the other group's median score. The
@@ -64,7 +64,9 @@ def mean_path(task: Task, fit: Fit) -> np.ndarray:
     return np.divide(change, machine.gain, out=np.zeros_like(change), where=machine.gain > 0)
 
 
-def difference_maps(space: FeatureSpace, store: FeatureStore, task: Task, fit: Fit) -> np.ndarray:
+def difference_maps(
+    space: FeatureSpace, store: FeatureStore, task: Problem, fit: Fit
+) -> np.ndarray:
     """(tissues, x, y, z) changes of density. The inverse transform is linear, so runs once."""
     change = _in_rows(store, fit.machine.features, mean_path(task, fit))
     here = _squared_difference(space, store, task)
@@ -97,7 +99,7 @@ def _on_both_sides(space: FeatureSpace, change: np.ndarray, usual: np.ndarray) -
     return np.stack([resample(Volume(each, cells.grid.affine), space.grid).data for each in both])
 
 
-def _squared_difference(space: FeatureSpace, store: FeatureStore, task: Task) -> Volume:
+def _squared_difference(space: FeatureSpace, store: FeatureStore, task: Problem) -> Volume:
     """How much the adjusted maps themselves go with the target, around each voxel."""
     values, rows = store.take(store.coarse), np.flatnonzero(task.split.train)
     if task.confounds:

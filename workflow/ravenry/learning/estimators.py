@@ -12,10 +12,10 @@ from sklearn.utils import Tags, check_array, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ravenry.features.wavelets import WaveletBasis
 from ravenry.learning.kernels import median_distance, rbf
 from ravenry.learning.kfda import fisher_direction
 from ravenry.learning.ranking import q_values
-from ravenry.learning.wavelets import WaveletBasis
 
 
 class WaveletFeatures(TransformerMixin, BaseEstimator):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize, special
 
 from ravenry.inference.design import Design
-from ravenry.learning.tasks import scan_weights
+from ravenry.learning.problems import scan_weights
 
 RESAMPLES = 2000
 LEVEL = 0.95

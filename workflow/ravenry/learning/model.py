@@ -10,12 +10,12 @@ import numpy as np
 
 from ravenry import __version__
 from ravenry.cohort.algorithms import algorithms_of
-from ravenry.cohort.files import replacing
-from ravenry.cohort.jobs import Settings, portable
+from ravenry.cohort.terms import Settings, portable
+from ravenry.learning.classifier import KernelSVM
 from ravenry.learning.confounds import Regressors
-from ravenry.learning.machine import Machine
 from ravenry.learning.model_file import FORMAT, opened
 from ravenry.learning.novelty import Novelty
+from ravenry.outputs.files import replacing
 
 SCAN_SETTINGS = ("resolution", "template", "registration", "features")
 
@@ -25,7 +25,7 @@ class Model:
     """`about` is the JSON part: the target, its classes, the covariates, the per-scan settings."""
 
     about: dict[str, Any]
-    machines: list[Machine]
+    machines: list[KernelSVM]
     regressors: Regressors | None
     novelty: Novelty
 
@@ -72,7 +72,7 @@ class Model:
         with opened(path) as (about, arrays):
             return cls(
                 about,
-                [_part(Machine, f"machine{i}", arrays) for i in range(about["machines"])],
+                [_part(KernelSVM, f"machine{i}", arrays) for i in range(about["machines"])],
                 _part(Regressors, "regressors", arrays)
                 if "regressors.site_shares" in arrays
                 else None,

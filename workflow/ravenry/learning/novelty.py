@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ravenry.anatomy.quality import MAD_TO_SD
-from ravenry.learning.store import FeatureStore
+from ravenry.features.store import FeatureStore
+from ravenry.imaging.filters import MAD_TO_SD
 
 # Added to each feature's spread, so that nearly constant ones at the brain's edge do not decide.
 LEAST_SPREAD = 0.25  # of the median spread

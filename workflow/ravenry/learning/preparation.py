@@ -1,7 +1,7 @@
 """How a scan's tissues came about. Maps differ by this alone, so it must never pass unseen."""
 
-from ravenry.cohort.files import read_json
-from ravenry.cohort.layout import ScanFiles
+from ravenry.outputs.files import read_json
+from ravenry.outputs.layout import ScanFiles
 
 
 def preparation(files: ScanFiles) -> str:

@@ -7,16 +7,18 @@ two standard deviations of the target.
 
 import numpy as np
 
-from ravenry.learning import blocks
+from ravenry.features import blocks
+from ravenry.features.store import FeatureStore
+from ravenry.learning.problems import Problem
 from ravenry.learning.splits import Split
-from ravenry.learning.store import FeatureStore
-from ravenry.learning.tasks import Task
 
 
 def q_values(features: np.ndarray, y: np.ndarray, *, regression: bool = False) -> np.ndarray:
     """Q of each column of (scans, features), for 0/1 labels or values. Infinite if useless."""
     scans = len(features)
-    task = Task(y, regression, Split(np.zeros(scans, bool), np.zeros(scans, int)), np.ones(scans))
+    task = Problem(
+        y, regression, Split(np.zeros(scans, bool), np.zeros(scans, int)), np.ones(scans)
+    )
     quads, values, sizes = _cells(task, 1)
     block = np.zeros((scans + 1, features.shape[1]), np.float32)
     block[:scans] = features - features.mean(axis=0)
@@ -24,7 +26,7 @@ def q_values(features: np.ndarray, y: np.ndarray, *, regression: bool = False) -
         return 1 / blocks.merits(block, quads, values, sizes[-1], regression)
 
 
-def best_features(store: FeatureStore, tasks: list[Task], count: int) -> np.ndarray:
+def best_features(store: FeatureStore, tasks: list[Problem], count: int) -> np.ndarray:
     """(tasks, inner folds + 1, count, tissues) feature indices, the best first.
 
     Entry [t, f] is ranked without inner fold f, and [t, -1] on the task's whole training set. No
@@ -49,7 +51,7 @@ def best_features(store: FeatureStore, tasks: list[Task], count: int) -> np.ndar
     return best
 
 
-def _cells(task: Task, folds: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _cells(task: Problem, folds: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The task as `blocks` takes it: scans in fours, the target, and each set's sizes."""
     scans, train, at_once = len(task.y), task.split.train, blocks.ROWS_AT_ONCE
     y = task.y - task.y[train].mean()

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import read_json
 from ravenry.cohort.identity import scan_name
-from ravenry.cohort.jobs import BY_REQUEST, ICV, Settings
-from ravenry.cohort.layout import PROVENANCE, Layout
 from ravenry.cohort.settings import default_settings, merged
-from ravenry.learning.files import TargetFiles
+from ravenry.cohort.terms import BY_REQUEST, ICV, Settings
 from ravenry.learning.model import Model
 from ravenry.learning.model_file import changed_algorithms
+from ravenry.outputs.analysis_files import TargetFiles
+from ravenry.outputs.files import read_json
+from ravenry.outputs.layout import PROVENANCE, Layout
 
 OPERANDS = ("command", "input", "output", "level", "model")
 OPTIONS = {
@@ -40,8 +40,9 @@ def load_for_new_scans(path: Path) -> Model:
 
 def refit_advice(path: Path, model: Model) -> str:
     """A sentence, and on a line of its own the `ravenry run` command that fits the model again."""
-    files = TargetFiles(path.resolve().parent)
-    root = files.folder.parent.parent
+    folder = path.resolve().parent
+    root = folder.parent.parent
+    files = TargetFiles(root, folder.name)
     in_study = files.metrics.is_file() and (root / PROVENANCE).is_file()
     last = read_json(root / PROVENANCE)["settings"] if in_study else {}
     if last.get("command") != "run":

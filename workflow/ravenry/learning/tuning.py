@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ravenry.learning.problems import Problem
 from ravenry.learning.svm import ridge_regressions, support_vector_machines
-from ravenry.learning.tasks import Task
 
 type Kernels = Callable[[int], Iterable[np.ndarray]]
 """The candidate (scans, scans) kernels, built without the inner fold of this number."""
@@ -28,7 +28,7 @@ class Choice:
     offset: float = 0.0
 
 
-def choose(task: Task, kernels: Kernels, costs: tuple[float, ...], favoured: int = 0) -> Choice:
+def choose(task: Problem, kernels: Kernels, costs: tuple[float, ...], favoured: int = 0) -> Choice:
     """The candidate whose scores in the inner folds correlate best with the target.
 
     The correlation is far less noisy than a count of errors. The first `favoured` candidates are
@@ -73,7 +73,7 @@ def choose(task: Task, kernels: Kernels, costs: tuple[float, ...], favoured: int
     return Choice(candidate, float(rising[cost]), float(slope), float(centre - slope * means[best]))
 
 
-def fit(task: Task, kernel: np.ndarray, choice: Choice) -> tuple[np.ndarray, float]:
+def fit(task: Problem, kernel: np.ndarray, choice: Choice) -> tuple[np.ndarray, float]:
     """Coefficients for all scans, 0 outside the support, and the intercept of calibrated scores."""
     rows = np.flatnonzero(task.split.train)
     machines = _Machines(task, rows, np.array([choice.cost], float))
@@ -89,7 +89,7 @@ def fit(task: Task, kernel: np.ndarray, choice: Choice) -> tuple[np.ndarray, flo
 class _Machines:
     """Machines of several costs on the same rows."""
 
-    def __init__(self, task: Task, rows: np.ndarray, costs: np.ndarray) -> None:
+    def __init__(self, task: Problem, rows: np.ndarray, costs: np.ndarray) -> None:
         self.solver = ridge_regressions if task.regression else support_vector_machines
         self.rows, self.costs = rows, costs
         self.y, self.weights = task.y[rows], task.weights(rows)

@@ -7,16 +7,16 @@ from itertools import batched
 
 import numpy as np
 
-from ravenry.cohort.jobs import Settings
+from ravenry.cohort.terms import Settings
+from ravenry.features.store import FeatureStore
 from ravenry.imaging.compiled import each
 from ravenry.inference.design import Design
 from ravenry.inference.permutations import PermutationResult
 from ravenry.learning import metrics
-from ravenry.learning.machine import Fit, Search, fit_machines
+from ravenry.learning.classifier import Fit, Search, fit_svms
+from ravenry.learning.problems import Problem, contrasts, problems_of
 from ravenry.learning.relabelling import relabellings
 from ravenry.learning.splits import Scheme, Split
-from ravenry.learning.store import FeatureStore
-from ravenry.learning.tasks import Task, contrasts, tasks_of
 
 TASKS_A_PASS = 48
 FEWEST_PASSES = 4  # so that threads share even a short job
@@ -24,7 +24,7 @@ PRIOR_FEATURES = 2000
 SPLITS_AT_ONCE = 1000
 BYTES_FOR_THREADS = 2.5e9
 
-type Scorer = Callable[[list[Task]], Iterable[np.ndarray]]
+type Scorer = Callable[[list[Problem]], Iterable[np.ndarray]]
 """For each task, the scores of all scans."""
 
 type Repeat = tuple[Design, list[Split]]
@@ -64,7 +64,7 @@ class Procedure:
         count = len(contrasts(jobs[0][0]))
 
         def run(some: Sequence[tuple[Design, Split]]) -> np.ndarray:
-            tasks = [task for job in some for task in tasks_of(*job, self._sample)]
+            tasks = [task for job in some for task in problems_of(*job, self._sample)]
             return np.reshape(list((scorer or self._scores)(tasks)), (len(some), count, -1))
 
         step = max(min(TASKS_A_PASS // count, -(-len(jobs) // FEWEST_PASSES)), 1)
@@ -98,13 +98,13 @@ class Procedure:
             figures += map(metrics.main_figure, some, procedure.out_of_fold(repeats), strict=True)
         return PermutationResult(sign * figures[0], sign * np.array(figures[1:]))
 
-    def fit(self, design: Design, rng: np.random.Generator) -> tuple[list[Task], list[Fit]]:
+    def fit(self, design: Design, rng: np.random.Generator) -> tuple[list[Problem], list[Fit]]:
         """A machine for each contrast, on every scan."""
         everyone = np.ones(len(design), bool)
-        tasks = tasks_of(
+        tasks = problems_of(
             design, self.scheme.training(design, everyone, ~everyone, rng), self._sample
         )
-        return tasks, list(fit_machines(self.store, tasks, self.search))
+        return tasks, list(fit_svms(self.store, tasks, self.search))
 
-    def _scores(self, tasks: list[Task]) -> Iterable[np.ndarray]:
-        return (fit.scores for fit in fit_machines(self.store, tasks, self.search))
+    def _scores(self, tasks: list[Problem]) -> Iterable[np.ndarray]:
+        return (fit.scores for fit in fit_svms(self.store, tasks, self.search))

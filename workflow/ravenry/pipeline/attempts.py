@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ravenry.cohort.files import write_json
-from ravenry.cohort.jobs import Record
+from ravenry.outputs.files import write_json
+from ravenry.outputs.jobs import Record
 from ravenry.pipeline.workspace import read_record
 
 # Snakemake stops everything that follows a failed job. So after these attempts, each with more

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from ravenry.cohort.cohort import Cohort, collecting, read_cohort
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.jobs import ICV, Settings
-from ravenry.cohort.layout import PROVENANCE, Layout
 from ravenry.cohort.settings import TEMPLATE_FILES, complete_settings, merged
+from ravenry.cohort.terms import ICV, Settings
 from ravenry.cohort.wording import listing
+from ravenry.outputs.layout import PROVENANCE, Layout
 from ravenry.pipeline.ants_python import AntsPython, find_ants
 from ravenry.pipeline.provenance import check_ownership
 from ravenry.pipeline.study import assemble_study, describe_study
@@ -98,7 +98,7 @@ def _check_designs(settings: Settings, cohort: Cohort, problems: list[str]) -> N
 
 
 def _check_template(settings: Settings) -> None:
-    from ravenry.imaging.template_stage import build_template
+    from ravenry.imaging.template_building import build_template
 
     build_template(settings["template"])
 

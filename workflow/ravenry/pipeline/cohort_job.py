@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import read_json, watching, write_json
-from ravenry.cohort.jobs import USABLE, Record, Settings, Study, Target
-from ravenry.cohort.layout import Layout
+from ravenry.cohort.terms import USABLE, Settings, Target
+from ravenry.outputs.files import read_json, watching, write_json
+from ravenry.outputs.jobs import Record, Study
+from ravenry.outputs.layout import Layout
 from ravenry.pipeline.attempts import Call, attempting, write_record
 from ravenry.pipeline.journal import Journal
 from ravenry.pipeline.stages import FIT
@@ -80,7 +81,7 @@ def run_target(run: Callable[[Study, Target], None]) -> None:
     call = Call.from_command_line()
     study = load_study(Path.cwd(), call.threads, call.subject)
     (target,) = study.targets
-    problems_file = study.layout.target(target.folder) / "error.json"
+    problems_file = study.layout.target(target.folder).folder / "error.json"
     with step(f"{target.folder}.target", problems_file) as outcome:
         outcome |= _provisional(study, with_fits=False)
         run(study, target)

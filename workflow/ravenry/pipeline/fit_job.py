@@ -4,8 +4,8 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from ravenry.cohort.files import read_json
-from ravenry.cohort.jobs import ScanJob
+from ravenry.outputs.files import read_json
+from ravenry.outputs.jobs import ScanJob
 from ravenry.pipeline.attempts import Call, attempting, failure, remove_results, write_record
 from ravenry.pipeline.scan_job import check_reach, load_scan, obstacle
 from ravenry.pipeline.stages import FIT, FIT_SETTINGS

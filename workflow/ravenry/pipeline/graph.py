@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from ravenry.cohort.errors import Busy, InputError
-from ravenry.cohort.files import home_expanded, read_json
 from ravenry.cohort.resources import PACKAGE, SCRIPTS
+from ravenry.outputs.files import home_expanded, read_json
 from ravenry.pipeline.stages import FIT, STAGES
 from ravenry.pipeline.workspace import ANTS_PYTHON, STAMPS, Workspace
 

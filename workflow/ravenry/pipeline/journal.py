@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ravenry.cohort.files import partial_of
+from ravenry.outputs.files import partial_of
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from ravenry.cohort.files import read_json
-from ravenry.cohort.jobs import BY_REQUEST, Study
+from ravenry.cohort.terms import BY_REQUEST
 from ravenry.cohort.wording import counted
+from ravenry.outputs.files import read_json
+from ravenry.outputs.jobs import Study
 from ravenry.pipeline.cohort_job import failed_fits
 from ravenry.pipeline.workspace import Workspace, read_record
 from ravenry.report.results import Results

@@ -9,14 +9,13 @@ from pathlib import Path
 
 from ravenry.cohort.algorithms import algorithms_of
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.fingerprints import FileHashes, digest, source_digest
-from ravenry.cohort.jobs import Settings, portable
 from ravenry.cohort.resources import SCRIPTS
 from ravenry.cohort.roster import Scan
 from ravenry.cohort.settings import PATHS, TEMPLATE_FILES
-from ravenry.learning.files import TargetFiles
+from ravenry.cohort.terms import Settings, portable
 from ravenry.learning.model_file import changed_algorithms
 from ravenry.pipeline.checking import Request
+from ravenry.pipeline.fingerprints import FileHashes, digest, source_digest
 from ravenry.pipeline.stages import FIT, STAGES
 from ravenry.pipeline.study import Spec, describe_study, for_target
 from ravenry.pipeline.workspace import Workspace, why_outdated
@@ -187,7 +186,7 @@ class _Planner:
                 variables=[target, for_target(study, target["folder"])["variables"], columns],
                 settings=_without(settings, "targets", "shape"),
             )
-            if not job.why and _is_stale(TargetFiles(self.layout.target(target["folder"])).model):
+            if not job.why and _is_stale(self.layout.target(target["folder"]).model):
                 job = self.plan.steps[job.name] = replace(job, why="its model cannot be used")
             analyses.append(job)
         if self.plan.request.structures:

@@ -8,10 +8,10 @@ from pathlib import Path
 from ravenry import __version__
 from ravenry.cohort.algorithms import ALGORITHM_VERSIONS
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import update_json, update_text
-from ravenry.cohort.jobs import Settings
-from ravenry.cohort.layout import PROVENANCE
+from ravenry.cohort.terms import Settings
 from ravenry.cohort.wording import listing
+from ravenry.outputs.files import update_json, update_text
+from ravenry.outputs.layout import PROVENANCE
 from ravenry.pipeline.workspace import FORMAT_VERSION, Workspace, read_record
 
 DESCRIPTION = "dataset_description.json"

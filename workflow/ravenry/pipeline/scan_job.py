@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ravenry.cohort.errors import UnusableScan
-from ravenry.cohort.files import read_json
-from ravenry.cohort.jobs import Record, ScanJob
-from ravenry.cohort.layout import Layout
+from ravenry.outputs.files import read_json
+from ravenry.outputs.jobs import Record, ScanJob
+from ravenry.outputs.layout import Layout
 from ravenry.pipeline.attempts import Call, attempting, failure, remove_results, write_record
 from ravenry.pipeline.stages import STAGES
 from ravenry.pipeline.workspace import ANTS_PYTHON, Workspace, locked, read_record

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ravenry.cohort.algorithms import ENGINES
-from ravenry.cohort.layout import TISSUES, ScanFiles
+from ravenry.outputs.layout import TISSUES, ScanFiles
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import IO
 
 from ravenry.cohort.errors import Busy
-from ravenry.cohort.files import update_json
-from ravenry.cohort.fingerprints import FileHashes
 from ravenry.cohort.settings import merged
+from ravenry.outputs.files import update_json
 from ravenry.pipeline.checking import Request
+from ravenry.pipeline.fingerprints import FileHashes
 from ravenry.pipeline.graph import Graph
 from ravenry.pipeline.planning import Plan, make_plan
 from ravenry.pipeline.provenance import write_provenance

@@ -4,10 +4,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ravenry.cohort.files import read_json
-from ravenry.cohort.jobs import BY_REQUEST, ICV, Settings, Study, Target
-from ravenry.cohort.layout import Layout
 from ravenry.cohort.tables import column_key
+from ravenry.cohort.terms import BY_REQUEST, ICV, Settings, Target
+from ravenry.outputs.files import read_json
+from ravenry.outputs.jobs import Study
+from ravenry.outputs.layout import Layout
 from ravenry.pipeline.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from ravenry.cohort.files import read_json
-from ravenry.cohort.jobs import Record
+from ravenry.outputs.files import read_json
+from ravenry.outputs.jobs import Record
 
 FORMAT_VERSION = 1
 STAMPS = "work/done"

@@ -85,8 +85,8 @@ def align(scan: Volume, template: Template) -> Alignment:
 def _local_contrast(image: Volume) -> Volume:
     sharp = smooth_voxels(image.data, 0.5)
     detail = sharp - smooth(image, CONTRAST_MM).data
-    spread = np.sqrt(smooth(image.holding(detail**2), CONTRAST_MM).data + CONTRAST_FLOOR**2)
-    return image.holding(detail / spread)
+    spread = np.sqrt(smooth(image.with_data(detail**2), CONTRAST_MM).data + CONTRAST_FLOOR**2)
+    return image.with_data(detail / spread)
 
 
 class _Matcher:
@@ -96,7 +96,7 @@ class _Matcher:
         blurred = coarsen(scan, spacing)
         grid = upright_grid(scan.grid.corners(), spacing)
         self.scan = _local_contrast(resample(blurred, grid, extend=True))
-        self.seen = resample(blurred.holding(np.ones_like(blurred.data)), grid)
+        self.seen = resample(blurred.with_data(np.ones_like(blurred.data)), grid)
         self.scan.data[...] *= self.seen.data
         small = template.grid.at(spacing)
         small = small.window(tuple(slice(-2, size + 2) for size in small.shape))
@@ -111,12 +111,12 @@ class _Matcher:
         slopes = np.stack([slope[chosen] for slope in np.gradient(self.template.data, spacing)])
         self.homogeneous = np.vstack([self.points, np.ones_like(self.values)])
         self.descent = (slopes[:, None] * self.homogeneous).reshape(12, -1).astype(float)
-        self.both = self.scan.holding(interleave([self.scan.data, self.seen.data]))
+        self.both = self.scan.with_data(interleave([self.scan.data, self.seen.data]))
 
     def search(self, poses: list[np.ndarray]) -> list[np.ndarray]:
         """Each pose at its best shift, found by Fourier transform; the best poses first."""
         scan = coarsen(self.scan, SEARCH_MM)
-        pattern = coarsen(self.template.holding(self.template.data * self.brain), SEARCH_MM)
+        pattern = coarsen(self.template.with_data(self.template.data * self.brain), SEARCH_MM)
         reach = round(110 / SEARCH_MM)
         around = Grid((2 * reach,) * 3, np.diag([SEARCH_MM] * 3 + [1.0]))
         around = around.window((slice(-reach, reach),) * 3)

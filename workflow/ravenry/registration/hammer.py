@@ -119,7 +119,7 @@ def _forces(fixed: Anatomy, moving: Anatomy, level: Level, trust: Volume) -> For
 def _tissue_trust(template: Template) -> Volume:
     """0 at the deep nuclei, whose fractions come mostly from the priors and so say nothing new."""
     near = smooth(coarsen(template.nuclei, 2.0), 2.0)
-    trust = near.holding(1 - np.minimum(3 * near.data, 1))
+    trust = near.with_data(1 - np.minimum(3 * near.data, 1))
     return trust.crop(bounding_box(trust.data < 1, 2)) if near.data.any() else trust
 
 

@@ -26,7 +26,7 @@ def rough_warp(scan: Volume, template: Template, affine: np.ndarray) -> Warp:
     """The warp from the template to a head or brain whose bright tissue is about 1."""
     nodes = level_grid(template, NODES_MM)
     field = in_nodes(None, nodes)
-    compared = template.mask.holding(template.depth.data > -MARGIN_MM)
+    compared = template.mask.with_data(template.depth.data > -MARGIN_MM)
     for spacing, pace in LEVELS:
         grid = nodes.at(spacing)
         moving = resample(coarsen(scan, spacing), grid, affine).data

@@ -43,11 +43,11 @@ class Warp:
     @classmethod
     def after(cls, affine: np.ndarray, displacement: Volume) -> Warp:
         """The warp that first displaces a point, in mm, and then applies the affine."""
-        return cls(affine, displacement.holding(mix(affine[:3, :3], displacement.data)))
+        return cls(affine, displacement.with_data(mix(affine[:3, :3], displacement.data)))
 
     def pull(self, image: Volume, grid: Grid, *, extend: bool = False) -> Volume:
         """Resample an image of the far world onto a grid of the near one."""
-        source = image.holding(single(image.data))
+        source = image.with_data(single(image.data))
         return tabulate(lambda points: sample(source, self(points), extend=extend), grid)
 
     def positions(self) -> np.ndarray:
@@ -60,7 +60,7 @@ class Warp:
         """The volume in the far world that a unit of volume at each node takes up."""
         (a, b, c), (d, e, f), (g, h, i) = (np.gradient(axis) for axis in self.positions())
         determinant = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
-        return self.field.holding(determinant / np.float32(np.linalg.det(self.field.affine)))
+        return self.field.with_data(determinant / np.float32(np.linalg.det(self.field.affine)))
 
     def inverse(self, over: Grid, spacing: float) -> Warp:
         """The inverse, with nodes `spacing` mm apart over the whole of a grid in the far world."""

@@ -10,7 +10,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from ravenry.imaging.template import Template
+from ravenry.imaging.template import Atlas, Template
 from ravenry.imaging.volume import Volume
 from ravenry.report import phrases as say
 from ravenry.report.charts import wrapped
@@ -62,27 +62,27 @@ class BrainMap:
     def for_page(self) -> dict[str, Any]:
         levels = np.rint(self.values.data * (127 / self.scale.limit)).astype(np.int8)
         codes = [
-            log_p.holding(
+            log_p.with_data(
                 np.rint(log_p.data * P_STEPS).clip(0, 255).astype(np.uint8) * self.significant(name)
             )
             for name, log_p in self.log_p.items()
         ]
         return {
-            "values": pack_volume(self.values.holding(levels)),
+            "values": pack_volume(self.values.with_data(levels)),
             "p": [pack_volume(code) for code in codes],
             "scale": self.scale.for_page(),
         }
 
 
-def anatomy_for_page(template: Template) -> Packed:
+def anatomy_for_page(template: Template, atlas: Atlas) -> Packed:
     # 64 greys look the same as 256, and compress to half the size.
     grey = np.rint((template.t1.data / WHITE).clip(0, 1) * 63).astype(np.uint8) * 4
-    labels = np.array([0, *sorted(template.names)])
-    regions = np.searchsorted(labels, template.atlas.data.clip(0)).astype(np.uint16)
+    labels = np.array([0, *sorted(atlas.names)])
+    regions = np.searchsorted(labels, atlas.labels.data.clip(0)).astype(np.uint16)
     return {
-        "t1": pack_volume(template.t1.holding(grey)),
-        "atlas": pack_volume(template.atlas.holding(regions)),
-        "names": [template.names.get(label) for label in labels.tolist()],
+        "t1": pack_volume(template.t1.with_data(grey)),
+        "atlas": pack_volume(atlas.labels.with_data(regions)),
+        "names": [atlas.names.get(label) for label in labels.tolist()],
         "ramp": ramp(ON_BRAIN),
         "pSteps": P_STEPS,
     }
@@ -105,7 +105,7 @@ def still(
         shown = (
             brain_map.significant(correction) if correction else abs(values) >= THRESHOLD * limit
         )
-        overlay = brain_map.values.holding(np.where(shown, values, np.nan))
+        overlay = brain_map.values.with_data(np.where(shown, values, np.nan))
         bottom = (height - (row + 1) * row_height) / height
         figure.text(0.005, bottom + (slice_height + 0.06) / height, title)
         for axis in range(3):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ravenry.cohort.jobs import ICV
+from ravenry.cohort.terms import ICV
 from ravenry.cohort.wording import counted, listing
 from ravenry.report import phrases as say
 from ravenry.report.results import MapResult, Metrics, ShapeTest, Structure

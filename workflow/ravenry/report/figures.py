@@ -13,8 +13,8 @@ import numpy as np
 from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from ravenry.cohort.files import replacing
-from ravenry.cohort.layout import Layout
+from ravenry.outputs.files import replacing
+from ravenry.outputs.layout import Layout
 
 # Okabe and Ito's colours, which colour-blind readers tell apart.
 BLUE, VERMILION, GREY = "#0072b2", "#d55e00", "#8a949e"

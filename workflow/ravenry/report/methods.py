@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from ravenry import __version__
-from ravenry.cohort.jobs import Settings
+from ravenry.cohort.terms import Settings
 from ravenry.cohort.wording import counted
+from ravenry.features.bilateral import CELL_MM
+from ravenry.features.space import REGION_SIDE
 from ravenry.inference.design import PEOPLE_A_COLUMN
-from ravenry.learning.bilateral import CELL_MM
-from ravenry.learning.space import REGION_SIDE
 from ravenry.report import phrases as say
 from ravenry.report.claims import adjusted_in_tests
 from ravenry.report.references import Citations

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ravenry.cohort.jobs import ICV
+from ravenry.cohort.terms import ICV
 from ravenry.inference.permutations import SIGNIFICANT
 
 ALPHA = SIGNIFICANT

@@ -8,11 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from ravenry.cohort.files import as_text, read_json
 from ravenry.cohort.identity import scan_name
-from ravenry.cohort.jobs import USABLE, Record, Study, Target
+from ravenry.cohort.terms import USABLE, Target
 from ravenry.inference.design import usable_scans
-from ravenry.learning.files import TargetFiles, predictions_summary
+from ravenry.outputs.analysis_files import TargetFiles
+from ravenry.outputs.files import as_text, read_json
+from ravenry.outputs.jobs import Record, Study
 from ravenry.shape import results as shape
 
 type Metrics = dict[str, Any]
@@ -139,7 +140,7 @@ class Results:
     def maps(self) -> dict[Target, MapResult]:
         found = {}
         for index, target in enumerate(self.study.targets if self.command == "run" else ()):
-            files = TargetFiles(self.study.layout.target(target.folder))
+            files = self.study.layout.target(target.folder)
             if self.analysed and files.metrics.exists():
                 found[target] = MapResult(
                     target, f"target-{index}", files, read_json(files.metrics)
@@ -148,7 +149,7 @@ class Results:
 
     def problems(self, target: Target) -> list[str]:
         """Why a target's maps could not be analysed."""
-        path = self.study.layout.target(target.folder) / "error.json"
+        path = self.study.layout.target(target.folder).folder / "error.json"
         wanted = self.command == "run" and self.study.settings["level"] == "group"
         return read_json(path)["problems"] if wanted and path.exists() else []
 
@@ -175,7 +176,7 @@ class Results:
     @cached_property
     def model(self) -> Metrics | None:
         """What `predict` recorded of its model."""
-        path = predictions_summary(self.study.layout)
+        path = self.study.layout.predictions.with_suffix(".json")
         wanted = self.command == "predict" and self.study.settings["level"] == "group"
         return read_json(path) if wanted and path.exists() else None
 

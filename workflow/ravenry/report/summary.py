@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ravenry.cohort.jobs import USABLE, Study, Target
+from ravenry.cohort.terms import USABLE, Target
 from ravenry.cohort.wording import counted, listing
+from ravenry.outputs.jobs import Study
 from ravenry.report import phrases as say
 from ravenry.report.claims import Claim, about_maps, about_shape, shape_confounding, with_reasons
 from ravenry.report.results import Metrics, Results

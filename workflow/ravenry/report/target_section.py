@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ravenry.cohort.layout import TISSUES
 from ravenry.imaging.io import read_image
 from ravenry.imaging.template import Template
 from ravenry.imaging.volume import Volume
+from ravenry.outputs.layout import TISSUES
 from ravenry.report import charts, tables
 from ravenry.report import phrases as say
 from ravenry.report.brain_maps import THRESHOLD, BrainMap, Scale, still

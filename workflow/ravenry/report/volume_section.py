@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ravenry.cohort.jobs import ICV
+from ravenry.cohort.terms import ICV
 from ravenry.report import charts, tables
 from ravenry.report import phrases as say
 from ravenry.report.figures import Gallery, Saved

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ravenry.cohort.files import replacing
+from ravenry.outputs.files import replacing
 from ravenry.shape.harmonics import degree_of, indices
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ravenry.cohort.files import read_json
-from ravenry.cohort.layout import Layout
+from ravenry.outputs.files import read_json
+from ravenry.outputs.layout import Layout
 
 RECORD = "shape"
 SUMMARY = "summary.json"

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.jobs import Settings
+from ravenry.cohort.terms import Settings
 
 _CEREBRA_HIPPOCAMPI = {"LeftHippocampus": [99], "RightHippocampus": [48]}
 _WHOLE_MASK = "mask"

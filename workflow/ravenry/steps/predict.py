@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import write_json, write_table
-from ravenry.cohort.jobs import USABLE, Study
+from ravenry.cohort.terms import USABLE
 from ravenry.cohort.variables import meaning
-from ravenry.imaging.template import load_template
+from ravenry.imaging.template_sources import template_digest
 from ravenry.inference.design import encode, level_name
-from ravenry.learning.files import predictions_summary
 from ravenry.learning.model import Model
 from ravenry.learning.preparation import preparation
 from ravenry.learning.refit import load_for_new_scans, refit_advice
 from ravenry.learning.tables import score_columns
+from ravenry.outputs.files import write_json, write_table
+from ravenry.outputs.jobs import Study
 
 FAR_OUTSIDE = 0.5  # a covariate's distance from its training range, in widths of that range
 
@@ -25,7 +25,7 @@ def run(study: Study) -> None:
     path = Path(study.settings["model"])
     model = load_for_new_scans(path)
     about = model.about
-    if load_template(study.layout.template).digest != about["template_digest"]:
+    if template_digest(study.settings["template"]) != about["template_digest"]:
         raise InputError(
             f"The model {path} was fitted with another template. Give that one in the settings, "
             f"or refit the model. {refit_advice(path, model)}"
@@ -57,7 +57,7 @@ def run(study: Study) -> None:
 
     stacked = np.reshape(list(scores.values()), (len(scores), len(model.machines)))
     columns = score_columns(stacked, about["classes"], list(scores))
-    write_json(predictions_summary(study.layout), about)
+    write_json(study.layout.predictions.with_suffix(".json"), about)
     write_table(study.layout.predictions, table.iloc[:, :2].join([columns, table.iloc[:, 2:]]))
 
 

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.files import replacing
-from ravenry.cohort.jobs import Record, Study, Target
+from ravenry.cohort.terms import Target
 from ravenry.inference.association import confounds
 from ravenry.inference.design import Design, testing_design
 from ravenry.learning.kfda import kfda_test
 from ravenry.learning.split_tests import contrasts, mean_difference_test, split_results
+from ravenry.outputs.files import replacing
+from ravenry.outputs.jobs import Record, Study
 from ravenry.shape import results
 from ravenry.shape.comparison import (
     GroupDeformation,

@@ -4,20 +4,19 @@ from functools import partial
 
 import numpy as np
 
-from ravenry.anatomy.quality import failures
 from ravenry.anatomy.ravens import ravens_maps
 from ravenry.anatomy.regions import label_scan, region_volumes
 from ravenry.anatomy.slices import WHITE, cut
-from ravenry.cohort.files import read_json, replacing
-from ravenry.cohort.jobs import Record, ScanJob
-from ravenry.cohort.layout import TISSUES
 from ravenry.imaging.compiled import each, use_threads
 from ravenry.imaging.io import write_image
 from ravenry.imaging.rebin import rebin
-from ravenry.imaging.template import Template, load_template
+from ravenry.imaging.template import Template, load_atlas, load_template
 from ravenry.imaging.volume import Volume, move
-from ravenry.registration.segmented import read_segmented
+from ravenry.outputs.files import read_json, replacing
+from ravenry.outputs.jobs import Record, ScanJob
+from ravenry.outputs.layout import TISSUES
 from ravenry.registration.transform import Warp, read_warp
+from ravenry.steps.segmented import read_segmented
 
 # Stored maps are multiples of this, so that their files compress.
 PRECISION = 2.0**-12
@@ -34,14 +33,15 @@ def run(job: ScanJob) -> Record:
 
     maps = ravens_maps(tissues, warp, inverse, grid)
     warped = warp.pull(corrected, grid)
-    labels = label_scan(tissues, inverse, template)
+    atlas = load_atlas(job.layout.template)
+    labels = label_scan(tissues, inverse, template, atlas)
     outputs = zip((*map(files.ravens, TISSUES), files.warped), (*maps, warped), strict=True)
     each(lambda output: write_image(output[0], _rounded(output[1])), outputs)
-    small = labels.holding(labels.data.astype(np.min_scalar_type(max(template.names))))
+    small = labels.with_data(labels.data.astype(np.min_scalar_type(max(atlas.names))))
     write_image(files.atlas, small.pasted_into(native.reoriented()).reoriented(native.affine))
 
     gm, wm, csf = tissues
-    mask = gm.holding(gm.data + wm.data + csf.data)
+    mask = gm.with_data(gm.data + wm.data + csf.data)
     fractions = {"gm": gm, "wm": wm, "csf": csf, "mask": mask}
     in_scan = {name: (image, 255.0) for name, image in fractions.items()}
     in_template = {
@@ -66,16 +66,15 @@ def run(job: ScanJob) -> Record:
     figures = _warp_figures(warped, warp, affine, template) | anatomy["qc"]
     return {
         "qc": figures,
-        "volumes": volumes | region_volumes(labels, template.names),
+        "volumes": volumes | region_volumes(labels, atlas.names),
         "stripped": anatomy["stripped"],
         "notes": anatomy["notes"],
         "given": anatomy["given"],
-        "failures": failures(figures | volumes),
     }
 
 
 def _rounded(volume: Volume) -> Volume:
-    return volume.holding(np.rint(volume.data / PRECISION) * PRECISION)
+    return volume.with_data(np.rint(volume.data / PRECISION) * PRECISION)
 
 
 def _warp_figures(

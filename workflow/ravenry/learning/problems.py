@@ -10,7 +10,7 @@ from ravenry.learning.splits import Split
 
 
 @dataclass(frozen=True)
-class Task:
+class Problem:
     """`y` is 1 for the contrast's class and 0 for the rest, or the target's value."""
 
     y: np.ndarray
@@ -40,8 +40,8 @@ def scan_weights(design: Design) -> np.ndarray:
     return 1 / np.bincount(design.people)[design.people]
 
 
-def tasks_of(design: Design, split: Split, sample: np.ndarray) -> list[Task]:
+def problems_of(design: Design, split: Split, sample: np.ndarray) -> list[Problem]:
     """A task for each contrast. `sample`, (scans, features), gives the sites' priors."""
     confounds = Confounds.fit(design, split.train, sample) if has_confounds(design) else None
     weights = scan_weights(design)
-    return [Task(y, not design.classes, split, weights, confounds) for y in contrasts(design)]
+    return [Problem(y, not design.classes, split, weights, confounds) for y in contrasts(design)]

@@ -6,10 +6,10 @@ from typing import Any
 import jinja2
 
 from ravenry import __version__
-from ravenry.cohort.files import replacing
-from ravenry.cohort.jobs import Study
 from ravenry.cohort.wording import counted
-from ravenry.imaging.template import load_template
+from ravenry.imaging.template import load_atlas, load_template
+from ravenry.outputs.files import replacing
+from ravenry.outputs.jobs import Study
 from ravenry.report import (
     methods,
     prediction_section,
@@ -73,7 +73,12 @@ def _maps(results: Results, gallery: Gallery) -> dict[str, Any]:
         for target, result in results.maps.items()
     ]
     viewed = any(section.voxelwise or section.difference for section in sections)
-    return {"targets": sections, "anatomy": anatomy_for_page(template) if viewed else None}
+    return {
+        "targets": sections,
+        "anatomy": anatomy_for_page(template, load_atlas(results.study.layout.template))
+        if viewed
+        else None,
+    }
 
 
 def _sections(results: Results, gallery: Gallery) -> dict[str, Any]:

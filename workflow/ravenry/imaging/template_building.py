@@ -1,27 +1,23 @@
 """Building the template from the ICBM 2009a brain and CerebrA, or from a user's own files."""
 
 import hashlib
-import importlib.util
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
 from ravenry.cohort.errors import InputError, UnusableScan
-from ravenry.cohort.jobs import Settings
-from ravenry.cohort.layout import Layout
-from ravenry.cohort.settings import TEMPLATE_FILES
 from ravenry.cohort.tables import read_table
+from ravenry.cohort.terms import Settings
 from ravenry.imaging.filters import coarsen, smooth
 from ravenry.imaging.io import read_image, read_labels
 from ravenry.imaging.sampling import centres, resample, resample_labels
-from ravenry.imaging.template import Template, save_template
+from ravenry.imaging.template import Atlas, Template
+from ravenry.imaging.template_sources import BRAIN, atlas_files, landmark_files, source_files
 from ravenry.imaging.volume import Grid, Volume
 
-DATA = Path(__file__).with_name("data")
-CEREBRA = DATA / "tpl-MNI152NLin2009cSym_res-1_atlas-CerebrA_dseg.nii.gz"
-CEREBRA_NAMES = DATA / "tpl-MNI152NLin2009cSym_atlas-CerebrA_dseg.tsv"
 SIDES = {"L": "Left ", "R": "Right "}
 MARGIN_MM = 5
 BLOCK_MM = 8  # the box is a whole number of the coarsest registration voxels
@@ -33,63 +29,67 @@ LATERAL_VENTRICLE = re.compile("lateral.ventricle", re.IGNORECASE)
 BRAINSTEM = re.compile("brain.?stem", re.IGNORECASE)
 
 
-def run(settings: Settings, layout: Layout) -> None:
-    save_template(build_template(settings["template"]), layout.template)
-
-
 def build_template(chosen: Settings | None = None) -> Template:
     """The template that the `template` settings describe; by default, the stock one."""
-    paths = _source_files(chosen or {})
-    try:
-        images = {key: read_image(paths[key]) for key in ("t1", "gm", "wm", "csf") if key in paths}
-        labels = read_labels(paths["atlas"])
-    except UnusableScan as error:
-        raise InputError(f"template: {error}") from error
+    paths = source_files(chosen or {})
+    images = {key: _read(read_image, paths[key]) for key in BRAIN if key in paths}
     grid = _grid_around(images["t1"])
     layers: dict[str, np.ndarray] = {key: _on_grid(image, grid) for key, image in images.items()}
     mask = ndimage.binary_fill_holes(_on_grid(_foreground(images["t1"]), grid) > 0.5)
-    atlas = resample_labels(labels, grid)
-    names = _label_names(atlas.data, paths.get("atlas_names"))
+    landmarks = _atlas_on(grid, landmark_files(chosen or {}))
+    priors = _priors(layers, mask, _regions(landmarks, NUCLEI), _regions(landmarks, BRAINSTEM))
+    t1 = layers["t1"] * mask / np.median(layers["t1"][priors["wm"] > 0.9])
+    arrays = {"t1": t1, **priors, "depth": _depth(mask, grid), "mask": mask}
+    return Template(**{key: Volume(array, grid.affine) for key, array in arrays.items()})
 
-    # The stock brain's tissues do not depend on which atlas names its regions.
-    anatomy, terms = atlas, names
-    if not (chosen or {}).get("t1") and paths["atlas"] != CEREBRA:
-        anatomy, terms = resample_labels(read_labels(CEREBRA), grid), _listed_names(CEREBRA_NAMES)
 
-    def regions(pattern: re.Pattern) -> np.ndarray:
-        wanted = [label for label, name in terms.items() if pattern.search(name)]
-        return smooth(anatomy.holding(np.isin(anatomy.data, wanted)), 0.7).data
-
-    priors = _priors(layers, mask, regions(NUCLEI), regions(BRAINSTEM))
-    ventricles = regions(LATERAL_VENTRICLE)
-    if mask[atlas.data > 0].mean() < ON_BRAIN or (ventricles * (priors["csf"] - 0.5)).sum() < 0:
+def build_atlas(template: Template, chosen: Settings | None = None) -> Atlas:
+    """The atlas that the `template` settings name. Raises InputError unless it fits the brain."""
+    paths = atlas_files(chosen or {})
+    atlas = _atlas_on(template.grid, paths)
+    fits = template.mask.data[atlas.labels.data > 0].mean() >= ON_BRAIN
+    if fits and (chosen or {}).get("t1"):
+        fits = (_regions(atlas, LATERAL_VENTRICLE) * (template.csf.data - 0.5)).sum() >= 0
+    if not fits:
         raise InputError(
             f"the atlas {paths['atlas'].name} does not fit template.t1: set template.atlas to "
             "labels in the template's own space"
         )
-    t1 = layers["t1"] * mask / np.median(layers["t1"][priors["wm"] > 0.9])
-    arrays = {"t1": t1, **priors, "depth": _depth(mask, grid), "mask": mask, "atlas": atlas.data}
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in paths.values())).hexdigest()
-    volumes = {key: Volume(array, grid.affine) for key, array in arrays.items()}
-    return Template(**volumes, names=names, digest=digest)
+    return atlas
 
 
-def _source_files(chosen: Settings) -> dict[str, Path]:
-    # Found without importing nilearn, which takes seconds.
-    nilearn = importlib.util.find_spec("nilearn")
-    assert nilearn is not None and nilearn.origin is not None
-    folder = Path(nilearn.origin).parent / "datasets" / "data"
-    paths = {
-        key: folder / f"mni_icbm152_{key}_tal_nlin_sym_09a_converted.nii.gz"
-        for key in ("t1", "gm", "wm")
-    }
-    if not chosen.get("atlas"):
-        paths |= {"atlas": CEREBRA, "atlas_names": CEREBRA_NAMES}
-    return paths | {key: Path(chosen[key]) for key in TEMPLATE_FILES if chosen.get(key)}
+def landmark_digest(paths: dict[str, Path]) -> str:
+    """A hash of all that the template takes from an atlas: where the nuclei and brainstem are."""
+    atlas = _atlas_on(None, paths)
+    masks = np.stack([_inside(atlas, NUCLEI), _inside(atlas, BRAINSTEM)])
+    return hashlib.sha256(np.packbits(masks).tobytes() + atlas.labels.affine.tobytes()).hexdigest()
+
+
+def _read(reader: Callable[[Path], Volume], path: Path) -> Volume:
+    try:
+        return reader(path)
+    except UnusableScan as error:
+        raise InputError(f"template: {error}") from error
+
+
+def _atlas_on(grid: Grid | None, paths: dict[str, Path]) -> Atlas:
+    labels = _read(read_labels, paths["atlas"])
+    labels = resample_labels(labels, grid) if grid else labels
+    return Atlas(labels, _label_names(labels.data, paths.get("atlas_names")))
+
+
+def _inside(atlas: Atlas, pattern: re.Pattern) -> np.ndarray:
+    wanted = [label for label, name in atlas.names.items() if pattern.search(name)]
+    return np.isin(atlas.labels.data, wanted)
+
+
+def _regions(atlas: Atlas, pattern: re.Pattern) -> np.ndarray:
+    """Each voxel's share in the regions whose names match."""
+    return smooth(atlas.labels.with_data(_inside(atlas, pattern)), 0.7).data
 
 
 def _foreground(t1: Volume) -> Volume:
-    return t1.holding(t1.data > 0.02 * np.percentile(t1.data, 99))
+    return t1.with_data(t1.data > 0.02 * np.percentile(t1.data, 99))
 
 
 def _grid_around(t1: Volume) -> Grid:
@@ -116,7 +116,7 @@ def _depth(mask: np.ndarray, grid: Grid) -> np.ndarray:
     inside = share.data > 0.5
     steps = ndimage.distance_transform_edt(inside) - ndimage.distance_transform_edt(~inside)
     depth = np.where(np.abs(steps) > 1, 2 * steps - np.sign(steps), 3 * (share.data - 0.5))
-    return resample(share.holding(depth), grid, extend=True).data
+    return resample(share.with_data(depth), grid, extend=True).data
 
 
 def _priors(

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ravenry.cohort.layout import Layout
-
 METRICS_FORMAT = 1
 
 
@@ -12,7 +10,12 @@ METRICS_FORMAT = 1
 class TargetFiles:
     """`contrast` is a class's index where there are more than two, and otherwise None."""
 
-    folder: Path
+    root: Path
+    name: str
+
+    @property
+    def folder(self) -> Path:
+        return self.root / "group" / self.name
 
     @property
     def metrics(self) -> Path:
@@ -50,11 +53,6 @@ class TargetFiles:
 
     def scratch(self, name: str) -> Path:
         return self.folder / f".scratch-{name}"
-
-
-def predictions_summary(layout: Layout) -> Path:
-    """The description of the model that made `layout.predictions`."""
-    return layout.predictions.with_suffix(".json")
 
 
 def _class_part(contrast: int | None) -> str:

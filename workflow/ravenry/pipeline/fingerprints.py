@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ravenry.cohort.files import read_json, write_json
 from ravenry.cohort.resources import PACKAGE
+from ravenry.outputs.files import read_json, write_json
 
 READERS = 4
 

@@ -8,9 +8,6 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from ravenry.cohort.files import replacing
-from ravenry.cohort.jobs import Record, ScanJob
-
 # Okabe and Ito's colours, which colour-blind readers tell apart.
 YELLOW, ORANGE, SKY, BLUE = "#f0e442", "#e69f00", "#56b4e9", "#0072b2"
 TEXT, FAINT = "#ffffff", "#b4b4b4"
@@ -23,15 +20,6 @@ TOP_DENSITY = 2.0
 DENSITY_RAMP = ("#000000", "#3b0f70", "#b73779", "#fc8961", "#fcfdbf")
 
 type Layer = Callable[[str], np.ndarray]
-
-
-def run(job: ScanJob) -> Record:
-    with np.load(job.files.qc_slices) as slices:
-        picture = draw(slices)
-    with replacing(job.files.qc_picture) as partial:
-        # Full colour resolution, or the one-pixel outlines would bleed.
-        picture.save(partial, quality=72, subsampling=0, optimize=True)
-    return {}
 
 
 def draw(slices: Mapping[str, np.ndarray]) -> Image.Image:

@@ -1,26 +1,22 @@
-"""What a job is told: one scan for a per-scan stage, the study for a cohort stage."""
+"""What a step's function is given: the template's settings, one scan, or the study."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from ravenry.cohort.layout import Layout, ScanFiles
+from ravenry.cohort.terms import Settings, Target
+from ravenry.outputs.layout import Layout, ScanFiles
 
 if TYPE_CHECKING:
     import pandas as pd
 
-type Settings = dict[str, Any]
 type Record = dict[str, Any]
 
-USABLE = ("ok", "flagged")
-ICV = "icv"  # the covariate that is measured rather than read from the table
-BY_REQUEST = "excluded in the settings"
 
-
-def portable(settings: Settings) -> Settings:
-    """Without the place of ANTsPy's Python, which belongs to a machine and changes no result."""
-    kept = {key: value for key, value in settings["registration"].items() if key != "ants_python"}
-    return settings | {"registration": kept}
+@dataclass(frozen=True)
+class TemplateJob:
+    settings: Settings
+    layout: Layout
 
 
 @dataclass(frozen=True)
@@ -39,17 +35,8 @@ class ScanJob:
 
 
 @dataclass(frozen=True)
-class Target:
-    """A column to analyse. `folder` is its name in OUT, which no other output has."""
-
-    column: str
-    folder: str
-    kind: Literal["classification", "regression"]
-
-
-@dataclass(frozen=True)
 class Study:
-    """The cohort after the per-scan stages.
+    """The cohort after the per-scan steps. A step of one analysis sees only that one's target.
 
     `scans` and `variables` are indexed by scan name, a person's first session first. `scans` has
     `participant_id`, `session_id` (missing without sessions), `status` and `reason`, for every
@@ -57,6 +44,9 @@ class Study:
     There, numbers are floats, classes and sites are strings as the table spells them, and a
     missing value is NaN. `others` has, likewise, the tables' other usable columns by their keys.
     Nothing is adjusted for them, but a target may go with one.
+
+    `images` has the SHA-256 of each processed scan's main image, and `kept` names the scans that
+    the settings keep in spite of quality control.
     """
 
     scans: pd.DataFrame
@@ -66,3 +56,5 @@ class Study:
     layout: Layout
     threads: int = 1
     others: pd.DataFrame | None = None
+    images: dict[str, str] = field(default_factory=dict)
+    kept: frozenset[str] = frozenset()

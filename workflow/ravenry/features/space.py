@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ravenry.cohort.jobs import Settings
-from ravenry.cohort.layout import TISSUES
+from ravenry.cohort.terms import Settings
+from ravenry.features.bilateral import BilateralCells
+from ravenry.features.wavelets import WaveletBasis
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.template import Template
 from ravenry.imaging.volume import Grid, Volume
-from ravenry.learning.bilateral import BilateralCells
-from ravenry.learning.wavelets import WaveletBasis
+from ravenry.outputs.layout import TISSUES
 
 COARSE_VOXEL = 8.0  # mm
 REGION_SIDE = 40.0  # mm

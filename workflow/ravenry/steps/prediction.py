@@ -5,30 +5,32 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ravenry.cohort.files import replacing, write_json, write_table
-from ravenry.cohort.jobs import ICV, Settings, Study, Target
+from ravenry.cohort.terms import ICV, Settings, Target
 from ravenry.cohort.wording import listing
+from ravenry.features.space import FeatureSpace
+from ravenry.features.store import FeatureStore, read_store
 from ravenry.imaging.compiled import use_threads
-from ravenry.imaging.template import load_template
+from ravenry.imaging.template import load_atlas, load_template
+from ravenry.imaging.template_sources import template_digest
 from ravenry.inference.association import confounds
 from ravenry.inference.design import Design, prediction_design, testing_design
 from ravenry.inference.peaks import RegionNames
 from ravenry.inference.permutations import SIGNIFICANT
 from ravenry.learning import baselines, metrics
+from ravenry.learning.classifier import coarse_features
 from ravenry.learning.confounds import has_confounds, small_sites
-from ravenry.learning.files import METRICS_FORMAT, TargetFiles
 from ravenry.learning.kfda import regional_kfda_test
-from ravenry.learning.machine import coarse_features
-from ravenry.learning.maps_stage import MapWriter
 from ravenry.learning.model import Model, provenance
 from ravenry.learning.novelty import Novelty
 from ravenry.learning.preparation import preparation
 from ravenry.learning.relabelling import too_few_relabellings
-from ravenry.learning.space import FeatureSpace
 from ravenry.learning.split_tests import split_results
-from ravenry.learning.store import FeatureStore, read_store
 from ravenry.learning.tables import score_columns
 from ravenry.learning.validation import Procedure, Repeat, most_threads
+from ravenry.outputs.analysis_files import METRICS_FORMAT
+from ravenry.outputs.files import replacing, write_json, write_table
+from ravenry.outputs.jobs import Study
+from ravenry.steps.maps import MapWriter
 
 type Result = dict[str, Any]
 
@@ -42,14 +44,16 @@ def run(study: Study, target: Target) -> None:
 
 
 def _analyse(study: Study, target: Target) -> None:
-    settings, files = study.settings, TargetFiles(study.layout.target(target.folder))
+    settings, files = study.settings, study.layout.target(target.folder)
     design = prediction_design(study, target)
     tested = testing_design(study, target, icv=settings["tests"]["adjust_for_icv"])
     template = load_template(study.layout.template)
-    maps = MapWriter(FeatureSpace.of(template, settings), RegionNames(template), files)
+    maps = MapWriter(
+        FeatureSpace.of(template, settings), RegionNames(load_atlas(study.layout.template)), files
+    )
     cohort = _cohort(design, target, settings)
     preparations = [preparation(study.layout.scan(scan)) for scan in design.scans]
-    about = cohort | provenance(settings, template.digest)
+    about = cohort | provenance(settings, template_digest(settings["template"]))
     about |= {"coding": design.coding, "preparations": sorted(set(preparations))}
     about["covariate_ranges"] = _covariate_ranges(study, design)
     result: Result = {"format_version": METRICS_FORMAT, **cohort}

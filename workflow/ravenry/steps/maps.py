@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ravenry.cohort.files import write_table
-from ravenry.cohort.jobs import Settings
-from ravenry.cohort.layout import TISSUES
+from ravenry.cohort.terms import Settings
+from ravenry.features.space import FeatureSpace
+from ravenry.features.store import FeatureStore, read_runs
 from ravenry.imaging.compiled import each
 from ravenry.imaging.filters import smooth
 from ravenry.imaging.io import write_image
@@ -22,12 +22,12 @@ from ravenry.inference.design import Design
 from ravenry.inference.peaks import RegionNames, find_peaks
 from ravenry.inference.permutations import SIGNIFICANT
 from ravenry.inference.voxelwise import corrected, permute_maps
+from ravenry.learning.classifier import Fit
 from ravenry.learning.difference import difference_maps
-from ravenry.learning.files import TargetFiles
-from ravenry.learning.machine import Fit
-from ravenry.learning.space import FeatureSpace
-from ravenry.learning.store import FeatureStore, read_runs
-from ravenry.learning.tasks import Task
+from ravenry.learning.problems import Problem
+from ravenry.outputs.analysis_files import TargetFiles
+from ravenry.outputs.files import write_table
+from ravenry.outputs.layout import TISSUES
 
 FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 LEAST_MEAN_DENSITY = 0.1  # voxels with less of a tissue are not tested
@@ -41,7 +41,7 @@ class MapWriter:
     files: TargetFiles
 
     def differences(
-        self, store: FeatureStore, contrasts: list[str], tasks: list[Task], fits: list[Fit]
+        self, store: FeatureStore, contrasts: list[str], tasks: list[Problem], fits: list[Fit]
     ) -> list[dict[str, str]]:
         """Write each contrast's maps and all their peaks, and say which file is whose."""
         written, tables, lengths = [], [], []

@@ -6,11 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from ravenry.anatomy.quality import outliers
-from ravenry.cohort.files import read_json, write_json, write_table
-from ravenry.cohort.jobs import ICV, USABLE, Record
-from ravenry.cohort.layout import Layout
+from ravenry.cohort.terms import ICV, USABLE
 from ravenry.cohort.wording import listing
 from ravenry.imaging.template import load_template
+from ravenry.outputs.files import read_json, write_json, write_table
+from ravenry.outputs.jobs import Record
+from ravenry.outputs.layout import Layout
 from ravenry.pipeline.cohort_job import step
 from ravenry.pipeline.stages import FIT, STAGES
 from ravenry.pipeline.study import SCAN_COLUMNS, Spec
@@ -53,7 +54,7 @@ def _judge_images(spec: Spec, layout: Layout) -> dict[str, Record]:
 
 
 def _judge_masks(spec: Spec, layout: Layout) -> None:
-    from ravenry.shape.fit_stage import outcome
+    from ravenry.steps.fit import outcome
 
     for name in spec["hashes"]:
         record = read_json(layout.scan(name).record(FIT))

@@ -1,18 +1,17 @@
-"""The per-scan shape stage: each structure's mask to a surface and its coefficients."""
+"""The fit step: each structure's mask to a surface and its coefficients."""
 
 from dataclasses import asdict
 
 import numpy as np
 
 from ravenry.cohort.errors import UnusableScan
-from ravenry.cohort.files import read_json, write_json
-from ravenry.cohort.jobs import Record, ScanJob
-from ravenry.cohort.layout import ScanFiles
 from ravenry.imaging.io import read_labels
 from ravenry.imaging.volume import Volume
+from ravenry.outputs.files import read_json, write_json
+from ravenry.outputs.jobs import Record, ScanJob
+from ravenry.outputs.layout import ScanFiles
 from ravenry.shape import results, spharm
 from ravenry.shape.formats import write_coef, write_ply
-from ravenry.shape.structures import structures
 from ravenry.shape.topology import bounds
 
 # A fit is flagged where it misses the mask by more than both of these, on average.
@@ -20,19 +19,18 @@ POOR_FIT_MM = 0.5
 POOR_FIT_VOXELS = 0.5
 
 
-def run(jobs: list[ScanJob]) -> None:
-    """Fit every structure of each scan. A bad mask is recorded with its reason."""
-    for job in jobs:
-        own = "segmentation" in job.inputs
-        wanted = structures(job.settings, own)
-        try:
-            image = read_labels(job.inputs["segmentation"] if own else job.files.atlas)
-        except UnusableScan as error:
-            fits = dict.fromkeys(wanted, _excluded(error))
-        else:
-            fits = {name: _fit(job, name, image, labels) for name, labels in wanted.items()}
-        record = {"source": "segmentation" if own else "atlas", "structures": fits}
-        write_json(job.files.record(results.RECORD), record)
+def run(job: ScanJob) -> None:
+    """Fit every structure. A bad mask is recorded with its reason."""
+    wanted, source = job.settings["shape"]["structures"], job.settings["shape"]["source"]
+    if source == "segmentation" and source not in job.inputs:
+        raise UnusableScan("no segmentation was given")
+    try:
+        image = read_labels(job.inputs.get(source, job.files.atlas))
+    except UnusableScan as error:
+        fits = dict.fromkeys(wanted, _excluded(error))
+    else:
+        fits = {name: _fit(job, name, image, labels) for name, labels in wanted.items()}
+    write_json(job.files.record(results.RECORD), {"source": source, "structures": fits})
 
 
 def outcome(files: ScanFiles) -> tuple[str, str | None]:
@@ -56,8 +54,6 @@ def _fit(job: ScanJob, name: str, image: Volume, labels: list[int] | None) -> Re
         mask = _mask(image.data, labels)
         fit = spharm.fit_mask(mask, image.affine, job.settings["shape"]["fit_degree"])
     except UnusableScan as error:
-        job.files.surface(name).unlink(missing_ok=True)
-        job.files.coefficients(name).unlink(missing_ok=True)
         return _excluded(error)
     write_ply(job.files.surface(name), spharm.surface(fit.coefficients), spharm.surface_faces())
     write_coef(job.files.coefficients(name), fit.coefficients)

@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from ravenry.cohort.files import read_json
-from ravenry.cohort.jobs import Record, ScanJob, Settings
+from ravenry.cohort.terms import Settings
 from ravenry.imaging.compiled import use_threads
 from ravenry.imaging.filters import coarsen
 from ravenry.imaging.sampling import interleave, resample
 from ravenry.imaging.template import Template, load_template
 from ravenry.imaging.volume import Grid, Volume
+from ravenry.outputs.files import read_json
+from ravenry.outputs.jobs import Record, ScanJob
 from ravenry.registration import ants_engine, hammer
 from ravenry.registration.ants_process import run_ants
 from ravenry.registration.attributes import Anatomy
 from ravenry.registration.pyramid import finest_spacing
-from ravenry.registration.segmented import read_segmented
 from ravenry.registration.transform import Warp, write_warp
+from ravenry.steps.segmented import read_segmented
 
 INVERSE_MM = 1.0  # between the inverse's nodes, which undoes a 1 mm warp to within 0.1 mm
 MOST_INVERSE_NODES = 12e6
@@ -53,7 +54,7 @@ def aligned_anatomy(
 ) -> Anatomy:
     """The scan's layers through the affine, on the template's grid at this voxel size."""
     grid = template.grid.at(spacing)
-    stack = coarsen(layers[0].holding(interleave([layer.data for layer in layers])), spacing)
+    stack = coarsen(layers[0].with_data(interleave([layer.data for layer in layers])), spacing)
     return Anatomy(grid, *np.moveaxis(resample(stack, grid, affine).data, -1, 0).copy())
 
 

@@ -6,17 +6,17 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from ravenry.features.bilateral import BilateralCells
+from ravenry.features.blocks import standardise
+from ravenry.features.store import FeatureStore
 from ravenry.imaging.filters import smooth_voxels
 from ravenry.inference.design import Design
 from ravenry.learning import tuning
-from ravenry.learning.bilateral import BilateralCells
-from ravenry.learning.blocks import standardise
 from ravenry.learning.confounds import Confounds, has_confounds
 from ravenry.learning.kernels import squared_distances
+from ravenry.learning.problems import Problem
 from ravenry.learning.ranking import best_features
-from ravenry.learning.store import FeatureStore
 from ravenry.learning.svm import ridge_regressions
-from ravenry.learning.tasks import Task
 
 UNRANKED = 0
 """As a feature count: no ranking, but all bilateral cells, weighted by their relevance."""
@@ -37,7 +37,7 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Machine:
+class KernelSVM:
     """A fitted score, as plain arrays.
 
     A scan's `features`, less `mean`, become x. Then z = ((x - regressors @ effects) *
@@ -79,7 +79,7 @@ class Fit:
 
     SETTINGS = ("feature_count", "cost", "kernel_width")
 
-    machine: Machine
+    machine: KernelSVM
     support_rows: np.ndarray
     scores: np.ndarray
     feature_count: int
@@ -105,7 +105,7 @@ class _Prepared:
     def of(
         cls,
         store: FeatureStore,
-        task: Task,
+        task: Problem,
         features: np.ndarray,
         rows: np.ndarray,
         floor: float = 0.0,
@@ -120,7 +120,7 @@ class _Prepared:
     def _linear_kernel(self) -> np.ndarray:
         return self.values @ self.values.T / (self.typical_squared_distance() / 2)
 
-    def by_relevance(self, store: FeatureStore, task: Task, rows: np.ndarray) -> _Prepared:
+    def by_relevance(self, store: FeatureStore, task: Problem, rows: np.ndarray) -> _Prepared:
         """Each feature times the mean squared weight around it, in a linear fit to these rows."""
         if store.cells is None:
             return self
@@ -151,7 +151,7 @@ class _Prepared:
             yield squared_distances(gram) / self.typical_squared_distance(stop)
 
 
-def fit_machines(store: FeatureStore, tasks: list[Task], search: Search) -> Iterator[Fit]:
+def fit_svms(store: FeatureStore, tasks: list[Problem], search: Search) -> Iterator[Fit]:
     """Rank, tune and fit each task. Only its training scans' targets are ever read."""
     counts = sorted(
         {min(count, store.wavelet_count) for count in search.feature_counts} - {UNRANKED}
@@ -196,7 +196,7 @@ def _kernel(distances: np.ndarray, width: float) -> np.ndarray:
 
 
 def _fit(
-    store: FeatureStore, task: Task, search: Search, counts: list[int], ranking: np.ndarray
+    store: FeatureStore, task: Problem, search: Search, counts: list[int], ranking: np.ndarray
 ) -> Fit:
     split, widths = task.split, search.kernel_widths
     cells = None
@@ -224,7 +224,7 @@ def _fit(
     kernel = _kernel(distances, widths[width])
     coefficients, intercept = tuning.fit(task, kernel, choice)
     support = np.flatnonzero(coefficients)
-    machine = Machine(
+    machine = KernelSVM(
         features=chosen.features,
         mean=store.mean[chosen.features],
         effects=chosen.effects,

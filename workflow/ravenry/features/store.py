@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ravenry.learning.bilateral import BilateralCells
-from ravenry.learning.blocks import gather
+from ravenry.features.bilateral import BilateralCells
+from ravenry.features.blocks import gather
 
 MEMORY_BYTES = 2**30
 CHUNK_BYTES = 2**27

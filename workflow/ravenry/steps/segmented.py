@@ -1,9 +1,9 @@
 """Reading back what the anatomy stage wrote."""
 
-from ravenry.cohort.layout import TISSUES, ScanFiles
 from ravenry.imaging.compiled import each
 from ravenry.imaging.io import read_image
 from ravenry.imaging.volume import Grid, Volume, bounding_box
+from ravenry.outputs.layout import TISSUES, ScanFiles
 
 
 def read_segmented(files: ScanFiles) -> tuple[Grid, list[Volume]]:

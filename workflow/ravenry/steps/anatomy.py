@@ -10,13 +10,13 @@ from ravenry.anatomy.conform import conform
 from ravenry.anatomy.segment import Segmentation, segment
 from ravenry.anatomy.slices import WHITE, cut
 from ravenry.cohort.errors import UnusableScan
-from ravenry.cohort.files import replacing
-from ravenry.cohort.jobs import Record, ScanJob
 from ravenry.imaging.compiled import each, use_threads
 from ravenry.imaging.io import header_doubt, read_image, read_labels, write_image
 from ravenry.imaging.sampling import centres, resample_labels, sample
 from ravenry.imaging.template import load_template
 from ravenry.imaging.volume import Grid, Volume, move
+from ravenry.outputs.files import replacing
+from ravenry.outputs.jobs import Record, ScanJob
 
 INTENSITY_STEP = 1e-3
 FRACTION_STEPS = 255
@@ -31,7 +31,7 @@ def run(job: ScanJob) -> Record:
     mask, tissues = _given_images(job.inputs, scan.grid)
     result = segment(scan, template, mask)
     if tissues is not None:
-        result = _with_tissues(result, scan.holding(tissues))
+        result = _with_tissues(result, scan.with_data(tissues))
 
     gm, wm = (
         np.rint(tissue.data * FRACTION_STEPS).astype(np.uint8) for tissue in (result.gm, result.wm)
@@ -49,7 +49,7 @@ def run(job: ScanJob) -> Record:
     ]
 
     def write(path: Path, data: np.ndarray, step: float | None) -> None:
-        whole = result.mask.holding(data).pasted_into(scan.grid)
+        whole = result.mask.with_data(data).pasted_into(scan.grid)
         write_image(path, whole.reoriented(orientation), step=step)
 
     each(lambda output: write(*output), outputs)
@@ -85,7 +85,7 @@ def _given_images(
     if "brain_mask" in inputs:
         image = read_image(inputs["brain_mask"])
         # Masks come as 0 and 1, 0 and 255, labels or probabilities.
-        inside = image.holding(image.data > min(0.5, image.data.max() / 2))
+        inside = image.with_data(image.data > min(0.5, image.data.max() / 2))
         mask = _on_scan(inside, grid, inputs["brain_mask"]) > 0
     return mask, tissues
 
@@ -110,5 +110,7 @@ def _with_tissues(result: Segmentation, labels: Volume) -> Segmentation:
             "white matter"
         )
     return replace(
-        result, gm=result.gm.holding(gm * np.float32(1)), wm=result.wm.holding(wm * np.float32(1))
+        result,
+        gm=result.gm.with_data(gm * np.float32(1)),
+        wm=result.wm.with_data(wm * np.float32(1)),
     )

@@ -6,16 +6,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ravenry.cohort.files import read_json, write_json, write_table
-from ravenry.cohort.jobs import USABLE, Record, Study
-from ravenry.imaging.template import load_template
+from ravenry.cohort.terms import USABLE
+from ravenry.imaging.template import load_atlas
 from ravenry.inference.design import usable_scans
+from ravenry.outputs.files import read_json, write_json, write_table
+from ravenry.outputs.jobs import Record, Study
 from ravenry.shape import results
 from ravenry.shape.alignment import Alignment, align
 from ravenry.shape.formats import write_arrays, write_coef, write_ply
 from ravenry.shape.spharm import surface, surface_faces
 from ravenry.shape.structures import structures
-from ravenry.shape.target_stage import Shapes, analyse
+from ravenry.steps.shape_tests import Shapes, analyse
 
 FIGURES = (
     "mean_distance_mm",
@@ -35,7 +36,7 @@ def run(study: Study) -> None:
     by_command = "segmentation" if study.settings["command"] == "shape" else "atlas"
     source = next((record["source"] for record in records.values()), by_command)
     wanted = structures(study.settings, source == "segmentation")
-    regions = load_template(study.layout.template).names if source == "atlas" else {}
+    regions = load_atlas(study.layout.template).names if source == "atlas" else {}
     entries, cohorts = [], []
     for name, labels in wanted.items():
         fits = {scan: _fit_of(study, scan, name, records) for scan in study.scans.index}

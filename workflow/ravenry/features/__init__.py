@@ -1,0 +1,1 @@
+"""From RAVENS maps to features, and a cohort's features in memory or on disk."""

@@ -1,0 +1,173 @@
+"""The name of every file and folder in OUT."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ravenry.outputs.analysis_files import TargetFiles
+
+TISSUES = ("GM", "WM", "CSF")
+TEMPLATE_LAYERS = ("t1", "gm", "wm", "csf", "nuclei", "depth", "mask")
+PROVENANCE = "provenance.json"
+
+
+@dataclass(frozen=True)
+class ScanFiles:
+    """One scan's files. `name` is `sub-X` or `sub-X_ses-Y`."""
+
+    root: Path
+    space: str
+    name: str
+
+    def anat(self, ending: str) -> Path:
+        return self.root.joinpath(*self.name.split("_"), "anat", f"{self.name}_{ending}")
+
+    @property
+    def work(self) -> Path:
+        return self.root.joinpath("work", "scans", self.name)
+
+    @property
+    def brain_mask(self) -> Path:
+        return self.anat("desc-brain_mask.nii.gz")
+
+    def probseg(self, tissue: str) -> Path:
+        return self.anat(f"label-{tissue}_probseg.nii.gz")
+
+    @property
+    def corrected(self) -> Path:
+        """The bias-corrected brain."""
+        return self.anat("desc-preproc_T1w.nii.gz")
+
+    @property
+    def to_template(self) -> Path:
+        return self.anat(f"from-T1w_to-{self.space}_mode-image_xfm.nii.gz")
+
+    @property
+    def from_template(self) -> Path:
+        return self.anat(f"from-{self.space}_to-T1w_mode-image_xfm.nii.gz")
+
+    @property
+    def warped(self) -> Path:
+        """The bias-corrected brain on the template's grid."""
+        return self.anat(f"space-{self.space}_desc-preproc_T1w.nii.gz")
+
+    def ravens(self, tissue: str) -> Path:
+        return self.anat(f"space-{self.space}_label-{tissue}_ravens.nii.gz")
+
+    @property
+    def atlas(self) -> Path:
+        return self.anat("desc-atlas_dseg.nii.gz")
+
+    def surface(self, structure: str) -> Path:
+        return self.anat(f"desc-{structure}_spharm.ply")
+
+    def coefficients(self, structure: str) -> Path:
+        return self.anat(f"desc-{structure}_spharm.coef")
+
+    def record(self, step: str) -> Path:
+        """What a step returned, or why the scan is unusable."""
+        return self.work / f"{step}.json"
+
+    @property
+    def head_slices(self) -> Path:
+        """For the QC picture: only the anatomy step sees the head."""
+        return self.work / "head.npz"
+
+    @property
+    def qc_slices(self) -> Path:
+        return self.work / "qc_slices.npz"
+
+    @property
+    def features(self) -> Path:
+        return self.work / "features.npy"
+
+    @property
+    def qc_picture(self) -> Path:
+        return self.root / "figures" / "qc" / f"{self.name}.jpg"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """An output folder. `space` is the template's name.
+
+    `beside_study` is for `ravenry predict` in a study's folder. Its tables and report then go into
+    a folder of their own, so that the study's stay.
+    """
+
+    root: Path
+    space: str
+    beside_study: bool = False
+
+    @property
+    def home(self) -> Path:
+        """The folder of this run's report, cohort tables and provenance."""
+        return self.root / "prediction" if self.beside_study else self.root
+
+    def scan(self, name: str) -> ScanFiles:
+        return ScanFiles(self.root, self.space, name)
+
+    def target(self, folder: str) -> TargetFiles:
+        return TargetFiles(self.root, folder)
+
+    @property
+    def scans_table(self) -> Path:
+        return self.home / "group" / "scans.tsv"
+
+    @property
+    def volumes_table(self) -> Path:
+        return self.home / "group" / "volumes.tsv"
+
+    @property
+    def atlas_names(self) -> Path:
+        return self.root / "desc-atlas_dseg.tsv"
+
+    @property
+    def shapes(self) -> Path:
+        return self.root / "group" / "shape"
+
+    def structure(self, structure: str) -> Path:
+        return self.shapes / structure
+
+    @property
+    def predictions(self) -> Path:
+        return self.root / "predictions.tsv"
+
+    @property
+    def figures(self) -> Path:
+        return self.home / "figures"
+
+    @property
+    def report(self) -> Path:
+        return self.home / "report.html"
+
+    @property
+    def provenance(self) -> Path:
+        return self.home / PROVENANCE
+
+    @property
+    def template(self) -> Path:
+        return self.root / "work" / "template"
+
+    @property
+    def ants_python(self) -> Path:
+        """A file with the path of the Python in conda's environment for ANTsPy."""
+        return self.root / "work" / "ants_python"
+
+    def specification(self, scope: str, subject: str) -> Path:
+        """What the jobs of a scan, or those of the whole cohort, are told."""
+        if scope == "scan":
+            return self.scan(subject).work / "job.json"
+        return self.home / "work" / "study.json"
+
+    def record(self, scope: str, step: str, subject: str = "") -> Path:
+        """How a job ended and what its result rests on. `subject` is its scan or target."""
+        if scope == "scan":
+            return self.scan(subject).record(step)
+        folder = (self.root if scope == "template" else self.home) / "work" / "steps"
+        return folder / (f"{subject}.{step}.json" if subject else f"{step}.json")
+
+    def log(self, scope: str, step: str, subject: str = "") -> Path:
+        if scope == "scan":
+            return self.root / "logs" / subject / f"{step}.log"
+        return (
+            self.home / "logs" / "group" / (f"{step}-{subject}.log" if subject else f"{step}.log")
+        )

@@ -1,0 +1,48 @@
+"""A job's record: how it ended, what its result rests on, and which files that consists of.
+
+Beside what the step's function returned, a record has:
+
+status    `ok`; `excluded` or `failed`, with a `reason`; `impossible`, with the `problems` that the
+          user can mend; or `provisional`, if it was made without a scan that failed
+key       a hash of each thing that the result rests on
+files     the size of each file, by its name in OUT
+versions  those of the libraries that made the files
+"""
+
+import json
+import os
+from pathlib import Path
+
+from ravenry.outputs.files import read_json
+from ravenry.outputs.jobs import Record
+
+type Key = dict[str, str]
+UNFINISHED = ("failed", "provisional")
+
+
+def read_record(path: Path) -> Record:
+    """The record, or an empty one where a job has not finished."""
+    try:
+        record = read_json(path)
+    except FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError:
+        return {}
+    if "basis" in record:  # from release 0.1, whose keys are of another kind and had no sizes
+        record |= {"key": {}, "files": dict.fromkeys(record["files"])}
+    return record
+
+
+def why_outdated(record: Record, key: Key, root: Path) -> str | None:
+    """Why the job with this record must run, or None if its result stands."""
+    if "key" not in record:
+        return "not done yet"
+    if record["key"] != key:
+        changed = (part for part, value in key.items() if record["key"].get(part) != value)
+        return f"{next(changed, 'code') if record['key'] else 'code'} changed"
+    if record["status"] in UNFINISHED:
+        return "a job failed last time"
+    try:
+        # Joined as text: pathlib would be most of the time of planning 10,000 scans.
+        whole = all(os.stat(f"{root}/{n}").st_size == size for n, size in record["files"].items())  # noqa: PTH116
+    except FileNotFoundError:
+        return "a result was deleted"
+    return None if whole else "a result is damaged"

@@ -1,0 +1,28 @@
+"""Every step of the pipeline. A step reads only those before it."""
+
+from ravenry.steps.declarations.analyses import ANALYSIS_STEPS, REPORT
+from ravenry.steps.declarations.cohort import COHORT_STEPS
+from ravenry.steps.declarations.scans import SCAN_STEPS, TEMPLATE_STEPS
+from ravenry.steps.step import Setup, Step
+
+STEPS = (*TEMPLATE_STEPS, *SCAN_STEPS, *COHORT_STEPS, *ANALYSIS_STEPS, REPORT)
+
+
+class Steps(dict[str, Step]):
+    """The steps that a run has, by name and in order."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__((s.name, s) for s in STEPS if setup(s.when) and s.subjects(setup))
+        self.setup = setup
+
+    def read_by(self, step: Step, subject: str) -> list[tuple[Step, str, str]]:
+        """The jobs that a job reads: each one's step and subject, and the name of the files."""
+        named = (entry.partition(".") for entry in self.setup(step.reads))
+        return [
+            (earlier, whose, files)
+            for name, _, files in named
+            if (earlier := self.get(name))
+            for whose in (
+                [subject] if earlier.scope == step.scope else earlier.subjects(self.setup)
+            )
+        ]

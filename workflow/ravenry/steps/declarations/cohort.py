@@ -1,0 +1,45 @@
+"""The steps that run once for the cohort, whatever is asked of it."""
+
+from ravenry.steps.declarations.scans import has_t1
+from ravenry.steps.step import Files, Setup, Step
+
+
+def _tables(setup: Setup, _: str) -> Files:
+    tables = {"scans": setup.layout.scans_table}
+    if has_t1(setup):
+        tables["volumes"] = setup.layout.volumes_table
+    return {**tables, "sidecars": [table.with_suffix(".json") for table in tables.values()]}
+
+
+COHORT_STEPS = (
+    Step(
+        name="tables",
+        scope="cohort",
+        function="ravenry.steps.tables:run",
+        files=_tables,
+        reads=lambda setup: (
+            ("measure.record", "features.record") if has_t1(setup) else ("fit.fits",)
+        ),
+        sources=("cohort",),
+        memory=lambda setup: 1000 + setup.size / 10,
+        seconds=lambda setup: 1 + setup.size / 500,
+        shown=("scans", "volumes"),
+    ),
+    Step(
+        name="predict",
+        scope="cohort",
+        function="ravenry.steps.predict:run",
+        files=lambda setup, _: {
+            "predictions": setup.layout.predictions,
+            "description": setup.layout.predictions.with_suffix(".json"),
+        },
+        reads=("tables.record", "features.features"),
+        settings=("model", "template"),
+        sources=("model", "variables"),
+        when=lambda setup: setup.command == "predict" and setup.group_level,
+        memory=3000,
+        minutes=lambda setup: 10 + setup.size / 100,
+        seconds=lambda setup: 2 + setup.size / 20,
+        shown=("predictions",),
+    ),
+)

@@ -1,0 +1,117 @@
+"""What a step's declaration says. Every job imports the declarations, so they load no library."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ravenry.cohort.terms import Settings
+from ravenry.outputs.layout import Layout
+
+type Files = dict[str, Path | list[Path]]
+type Varying[T] = T | Callable[[Setup], T]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a declaration may ask about a run.
+
+    `scans` are those to process, and `targets` the folders of the analyses. `structures` have
+    their shapes fitted, from the user's `own_masks` or else from the atlas.
+    """
+
+    settings: Settings
+    layout: Layout
+    scans: list[str]
+    targets: list[str]
+    structures: dict[str, list[int] | None]
+    own_masks: bool
+
+    def __call__[T](self, value: Varying[T]) -> T:
+        return value(self) if callable(value) else value
+
+    @property
+    def command(self) -> str:
+        return self.settings["command"]
+
+    @property
+    def group_level(self) -> bool:
+        return self.settings["level"] == "group"
+
+    @property
+    def size(self) -> int:
+        return len(self.scans)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Step:
+    """One step of the pipeline. Its rule, its cache key, the dry run and clean-up follow from this.
+
+    Parameters
+    ----------
+    name
+        Also the name of its Snakemake rule.
+    scope
+        It has one job for the template, for each scan, for the cohort or for each analysis.
+    function
+        `module:name`. It takes a `TemplateJob`, a `ScanJob` or a `Study`, writes through
+        `outputs.files`, and may return values for its record.
+    files
+        The files of the job for a subject, which is a scan's name, a target's folder or "".
+        A job that cannot make one leaves it out.
+    more_files
+        Patterns, with `*` within a name, of the files that only the data name.
+    reads
+        Earlier steps, as `step` for all its files, `step.name` for some, or `step.record`.
+        One that is not part of the run is ignored.
+    settings
+        Sections or dotted names. The function is told no others.
+    images
+        The table's columns of images that it opens.
+    sources
+        What else its result rests on: names of the properties of `pipeline.sources.Sources`.
+    algorithms
+        Its entries in `cohort.algorithms`.
+    when
+        Whether a run has this step.
+    memory, minutes, threads
+        Megabytes and time to ask a cluster for at first, and the most threads that it can use.
+    seconds, megabytes
+        Typical CPU time and disk of one job, for the dry run.
+    batched
+        Whether a job is so quick that one process should do it for many scans.
+    shown
+        The names among `files` that `snakemake --report` includes.
+    """
+
+    name: str
+    scope: Literal["template", "scan", "cohort", "analysis"]
+    function: str
+    files: Callable[[Setup, str], Files]
+    more_files: Callable[[Setup, str], list[Path]] = lambda setup, subject: []
+    reads: Varying[tuple[str, ...]] = ()
+    settings: Varying[tuple[str, ...]] = ()
+    images: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    algorithms: tuple[str, ...] = ()
+    when: Varying[bool] = True
+    memory: Varying[float] = 2000
+    minutes: Varying[float] = 10
+    threads: int = 1
+    seconds: Varying[float] = 1
+    megabytes: Varying[float] = 0
+    batched: bool = False
+    shown: tuple[str, ...] = ()
+
+    def subjects(self, setup: Setup) -> list[str]:
+        return {"scan": setup.scans, "analysis": setup.targets}.get(self.scope, [""])
+
+    def record(self, setup: Setup, subject: str) -> Path:
+        return setup.layout.record(self.scope, self.name, subject)
+
+    def paths(self, setup: Setup, subject: str, name: str = "") -> list[Path]:
+        """The declared files of one name, or all."""
+        chosen = (files for key, files in self.files(setup, subject).items() if name in ("", key))
+        return [
+            path for files in chosen for path in (files if isinstance(files, list) else [files])
+        ]
