@@ -7,9 +7,8 @@ import numpy as np
 from ravenry.cohort.errors import UnusableScan
 from ravenry.imaging.io import read_labels
 from ravenry.imaging.volume import Volume
-from ravenry.outputs.files import read_json, write_json
+from ravenry.outputs.files import write_json
 from ravenry.outputs.jobs import Record, ScanJob
-from ravenry.outputs.layout import ScanFiles
 from ravenry.shape import results, spharm
 from ravenry.shape.formats import write_coef, write_ply
 from ravenry.shape.topology import bounds
@@ -31,18 +30,6 @@ def run(job: ScanJob) -> None:
     else:
         fits = {name: _fit(job, name, image, labels) for name, labels in wanted.items()}
     write_json(job.files.record(results.RECORD), {"source": source, "structures": fits})
-
-
-def outcome(files: ScanFiles) -> tuple[str, str | None]:
-    """A scan's status and reason, where shapes are all that it is used for."""
-    fits = read_json(files.record(results.RECORD))["structures"]
-    statuses = {fit["status"] for fit in fits.values()}
-    reasons = {name: fit["reason"] for name, fit in fits.items() if fit["reason"]}
-    if len(reasons) == len(fits) and len(set(reasons.values())) == 1:
-        reason = next(iter(reasons.values()))
-    else:
-        reason = "; ".join(f"{name}: {text}" for name, text in reasons.items())
-    return statuses.pop() if len(statuses) == 1 else "flagged", reason or None
 
 
 def _excluded(error: UnusableScan) -> Record:

@@ -1,22 +1,18 @@
-"""Each scan's status, and the cohort's tables: scans.tsv and volumes.tsv."""
+"""The tables step: each scan's status, and the cohort's scans.tsv and volumes.tsv."""
 
 from collections import defaultdict
-from pathlib import Path
 
 import pandas as pd
 
-from ravenry.anatomy.quality import outliers
+from ravenry.anatomy.quality import failures, outliers
 from ravenry.cohort.terms import ICV, USABLE
 from ravenry.cohort.wording import listing
-from ravenry.imaging.template import load_template
 from ravenry.outputs.files import read_json, write_json, write_table
-from ravenry.outputs.jobs import Record
+from ravenry.outputs.jobs import Record, Study
 from ravenry.outputs.layout import Layout
-from ravenry.pipeline.cohort_job import step
-from ravenry.pipeline.stages import FIT, STAGES
-from ravenry.pipeline.study import SCAN_COLUMNS, Spec
-from ravenry.pipeline.workspace import Workspace
+from ravenry.shape.results import scan_outcome
 
+type Rows = dict[str, Record]
 TOTALS = ["gm", "wm", "csf", ICV]
 COLUMNS = {
     "status": {
@@ -36,47 +32,47 @@ def _remark(row: Record, status: str, *reasons: str | None) -> None:
     row["reason"] = "; ".join(filter(None, (row["reason"], *reasons))) or None
 
 
-def _judge_images(spec: Spec, layout: Layout) -> dict[str, Record]:
+def _judge_images(rows: Rows, study: Study) -> dict[str, Record]:
     """Set the status of each processed scan, and return the measurements of those measured."""
-    measured, kept = {}, set(spec["kept"])
-    for name in spec["hashes"]:
-        row, files = spec["scans"][name], layout.scan(name)
-        last = read_json(files.record(STAGES[-1].name))
+    measured = {}
+    for name in study.images:
+        row, files = rows[name], study.layout.scan(name)
+        last = read_json(files.record("features"))
         if last["status"] != "ok":
             _remark(row, last["status"], last["reason"])
             continue
         measured[name] = record = read_json(files.record("measure"))
-        if record["failures"] and name in kept:
-            _remark(row, "flagged", "kept by the settings", *record["failures"])
-        elif record["failures"]:
-            _remark(row, "excluded", *record["failures"])
+        faults = failures(record["qc"] | record["volumes"])
+        if faults and name in study.kept:
+            _remark(row, "flagged", "kept by the settings", *faults)
+        elif faults:
+            _remark(row, "excluded", *faults)
     return measured
 
 
-def _judge_masks(spec: Spec, layout: Layout) -> None:
-    from ravenry.steps.fit import outcome
-
-    for name in spec["hashes"]:
-        record = read_json(layout.scan(name).record(FIT))
+def _judge_masks(rows: Rows, study: Study) -> None:
+    for name in study.images:
+        files = study.layout.scan(name)
+        record = read_json(files.record("fit"))
         fitted = record["status"] == "ok"
-        verdict = outcome(layout.scan(name)) if fitted else (record["status"], record["reason"])
-        _remark(spec["scans"][name], *verdict)
+        verdict = scan_outcome(files) if fitted else (record["status"], record["reason"])
+        _remark(rows[name], *verdict)
 
 
-def _flag_copies(spec: Spec, role: str) -> None:
+def _flag_copies(rows: Rows, images: dict[str, str]) -> None:
     """One image under two IDs would be on both sides of a fold."""
     owners = defaultdict(list)
-    for name, hashes in spec["hashes"].items():
-        if spec["scans"][name]["status"] in USABLE:
-            owners[hashes[role]].append(name)
+    for name, image in images.items():
+        if rows[name]["status"] in USABLE:
+            owners[image].append(name)
     for first, *others in owners.values():
         for name in others:
-            _remark(spec["scans"][name], "flagged", f"its image is a copy of {first}'s")
+            _remark(rows[name], "flagged", f"its image is a copy of {first}'s")
         if others:
-            _remark(spec["scans"][first], "flagged", f"its image is also {listing(others, 3)}'s")
+            _remark(rows[first], "flagged", f"its image is also {listing(others, 3)}'s")
 
 
-def _frame(rows: dict[str, Record]) -> pd.DataFrame:
+def _frame(rows: Rows) -> pd.DataFrame:
     return pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), dtype=object))
 
 
@@ -85,40 +81,37 @@ def _write_volumes(scans: pd.DataFrame, measured: dict[str, Record], layout: Lay
     usable = scans.index[scans["status"].isin(USABLE)]
     volumes = _frame({name: measured[name]["volumes"] for name in usable})
     volumes = volumes.reindex(columns=list(dict.fromkeys([*TOTALS, *volumes.columns])))
-    table = scans[SCAN_COLUMNS[:2]].join(volumes, suffixes=("", " region"))
+    table = scans[["participant_id", "session_id"]].join(volumes, suffixes=("", " region"))
     write_table(layout.volumes_table, table)
     write_json(layout.volumes_table.with_suffix(".json"), dict.fromkeys(volumes, {"Units": "mm^3"}))
-    names = load_template(layout.template).names
-    write_table(layout.atlas_names, pd.DataFrame({"index": names.keys(), "name": names.values()}))
 
 
-def _image_tables(spec: Spec, layout: Layout) -> tuple[pd.DataFrame, dict[str, float]]:
-    measured = _judge_images(spec, layout)
-    usable = {n: r for n, r in measured.items() if spec["scans"][n]["status"] in USABLE}
+def _image_tables(rows: Rows, study: Study) -> tuple[pd.DataFrame, dict[str, float]]:
+    measured = _judge_images(rows, study)
+    usable = {n: r for n, r in measured.items() if rows[n]["status"] in USABLE}
     figures = {n: r["qc"] | {key: r["volumes"][key] for key in TOTALS} for n, r in usable.items()}
     for name, reason in (outliers(_frame(figures)) if figures else {}).items():
-        _remark(spec["scans"][name], "flagged", reason)
-    _flag_copies(spec, "t1w")
+        _remark(rows[name], "flagged", reason)
+    _flag_copies(rows, study.images)
     for name, record in measured.items():
-        _remark(spec["scans"][name], spec["scans"][name]["status"], *record["notes"])
-    scans = _frame(spec["scans"])
-    _write_volumes(scans, measured, layout)
+        _remark(rows[name], rows[name]["status"], *record["notes"])
+    scans = _frame(rows)
+    _write_volumes(scans, measured, study.layout)
     qc = _frame({n: r["qc"] | {"stripped": r["stripped"]} for n, r in measured.items()})
     return scans.join(qc), {name: record["volumes"][ICV] for name, record in usable.items()}
 
 
-def run_tables() -> None:
-    spec = read_json(Workspace(Path.cwd()).study)
-    layout = Layout(Path.cwd(), spec["settings"]["template"]["name"])
-    with step("tables") as outcome:
-        if spec["settings"]["command"] == "shape":
-            _judge_masks(spec, layout)
-            _flag_copies(spec, "segmentation")
-            scans = _frame(spec["scans"])
-        else:
-            scans, outcome[ICV] = _image_tables(spec, layout)
-        write_table(layout.scans_table, scans)
-        write_json(layout.scans_table.with_suffix(".json"), COLUMNS)
-        outcome["scans"] = spec["scans"]
-        if (scans["status"] == "failed").any():
-            outcome["status"] = "provisional"
+def run(study: Study) -> Record:
+    """Returns the rows and the intracranial volumes, which later steps get in their `Study`."""
+    planned = study.scans.astype(object).where(study.scans.notna(), None)
+    rows: Rows = {str(name): dict(row) for name, row in planned.to_dict("index").items()}
+    icv = {}
+    if study.settings["command"] == "shape":
+        _judge_masks(rows, study)
+        _flag_copies(rows, study.images)
+        scans = _frame(rows)
+    else:
+        scans, icv = _image_tables(rows, study)
+    write_table(study.layout.scans_table, scans)
+    write_json(study.layout.scans_table.with_suffix(".json"), COLUMNS)
+    return {"scans": rows, ICV: icv}

@@ -20,6 +20,7 @@ COHORT_STEPS = (
         reads=lambda setup: (
             ("measure.record", "features.record") if has_t1(setup) else ("fit.fits",)
         ),
+        settings=("command",),
         sources=("cohort",),
         memory=lambda setup: 1000 + setup.size / 10,
         seconds=lambda setup: 1 + setup.size / 500,
