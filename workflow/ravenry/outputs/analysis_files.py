@@ -1,9 +1,10 @@
-"""The names of the files in a target's folder."""
+"""The names of an analysis's files, and of the folders of its figures."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-METRICS_FORMAT = 1
+# The voxel-wise tests' corrections, and their names in file names.
+CORRECTIONS = {"max_t": "maxT", "tfce": "tfce"}
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class TargetFiles:
     @property
     def metrics(self) -> Path:
         return self.folder / "metrics.json"
+
+    @property
+    def error(self) -> Path:
+        return self.folder / "error.json"
 
     @property
     def predictions(self) -> Path:
@@ -51,8 +56,38 @@ class TargetFiles:
     def voxelwise_peaks(self) -> Path:
         return self.folder / "voxelwise_peaks.tsv"
 
-    def scratch(self, name: str) -> Path:
-        return self.folder / f".scratch-{name}"
+    @property
+    def work(self) -> Path:
+        return self.root / "work" / "analyses" / self.name
+
+    def part(self, step: str) -> Path:
+        """A step's part of metrics.json."""
+        return self.work / f"{step}.json"
+
+    def null(self, step: str) -> Path:
+        """A step's part of nulls.npz."""
+        return self.work / f"{step}_null.npy"
+
+    def scratch(self, step: str) -> Path:
+        """For data too large for memory, while the step runs."""
+        return self.work / f".scratch-{step}"
+
+
+@dataclass(frozen=True)
+class FigureFolders:
+    """Where the saved figures are. `figures` is the layout's folder of that name."""
+
+    figures: Path
+
+    @property
+    def cohort(self) -> Path:
+        return self.figures / "results"
+
+    def maps(self, target: str) -> Path:
+        return self.cohort / target
+
+    def shape(self, structure: str, target: str) -> Path:
+        return self.cohort / "shape" / structure / target
 
 
 def _class_part(contrast: int | None) -> str:

@@ -1,12 +1,24 @@
-"""The steps of each analysis, and the report."""
+"""The steps of each analysis, the alignment of shapes that they share, and the report."""
 
+from collections.abc import Callable
+from pathlib import Path
+
+from ravenry.outputs.analysis_files import CORRECTIONS, FigureFolders, TargetFiles
 from ravenry.outputs.layout import TISSUES
-from ravenry.steps.step import Setup, Step
+from ravenry.shape import results as shape
+from ravenry.steps.step import Files, Setup, Step
 
 # Who is analysed, and what is adjusted for.
-DESIGN = ("covariates", "site", "seed", "tests.session")
+DESIGN = ("covariates", "site", "tests.session")
+TESTS_OF_MAPS = (*DESIGN, "tests.adjust_for_icv")
+FEATURE_SPACE = ("resolution", "features")
+CHART_FORMATS = ("svg", "pdf", "png")
 # Of each repeat or permutation of the folds, in CPU seconds: fixed, for each scan and each pair.
 ROUND_SECONDS = (0.2, 0.004, 2.2e-5)
+
+
+def of_target(files: Callable[[TargetFiles], Files]) -> Callable[[Setup, str], Files]:
+    return lambda setup, target: files(setup.layout.target(target))
 
 
 def _of_maps(setup: Setup) -> bool:
@@ -17,43 +29,212 @@ def _of_shapes(setup: Setup) -> bool:
     return bool(setup.structures) and setup.group_level
 
 
+def _prediction_reads(setup: Setup) -> tuple[str, ...]:
+    reads = ("template", "atlas.labels", "tables.record", "features.features")
+    # Without permutations of its own, it beats chance only if the whole-brain test is significant.
+    return reads if setup.settings["learning"]["permutations"] else (*reads, "kfda", "kfda.record")
+
+
 def _prediction_seconds(setup: Setup) -> float:
     learning = setup.settings["learning"]
     each = sum(seconds * setup.size**power for power, seconds in enumerate(ROUND_SECONDS))
-    return 5 + setup.size / 10 + (learning["repeats"] + learning["permutations"]) * each
+    return 3 + setup.size / 20 + (learning["repeats"] + learning["permutations"]) * each
+
+
+def _kfda_seconds(setup: Setup) -> float:
+    """About 60 regions, each with a product of its kernel and every permutation."""
+    return 2 + setup.size**2 * (setup.settings["tests"]["permutations"] + 3 * setup.size) * 4e-9
+
+
+def _voxelwise_seconds(setup: Setup) -> float:
+    voxel_mm = max(setup.settings["resolution"], setup.settings["features"]["resolution"])
+    each = 0.04 + setup.size * 2e-5
+    at_2_mm = setup.size / 20 + setup.settings["tests"]["voxelwise_permutations"] * each
+    return 2 + at_2_mm * (2 / voxel_mm) ** 3
+
+
+def _in_structures(setup: Setup, *names: str, target: str = "") -> list[Path]:
+    folders = (setup.layout.structure(structure) / target for structure in setup.structures)
+    return [folder / name for folder in folders for name in names]
+
+
+def _figure_folders(setup: Setup, target: str) -> list[Path]:
+    folders = FigureFolders(setup.layout.figures)
+    of_maps = [folders.maps(target)] if _of_maps(setup) else []
+    return of_maps + [folders.shape(structure, target) for structure in setup.structures]
+
+
+def _charts(setup: Setup, target: str) -> Files:
+    """Those that every analysis has. The others depend on its kind and on what it finds."""
+    charts = [folder / "null_test" for folder in _figure_folders(setup, target)]
+    if _of_maps(setup):
+        charts.append(FigureFolders(setup.layout.figures).maps(target) / "baselines")
+    return {kind: [chart.with_suffix(f".{kind}") for chart in charts] for kind in CHART_FORMATS}
 
 
 ANALYSIS_STEPS = (
     Step(
+        name="kfda",
+        scope="analysis",
+        function="ravenry.steps.kfda:run",
+        files=of_target(lambda f: {"part": f.part("kfda"), "null": f.null("kfda")}),
+        reads=("template", "tables.record", "features.features"),
+        settings=(*TESTS_OF_MAPS, *FEATURE_SPACE, "seed", "tests.permutations"),
+        sources=("variables",),
+        when=_of_maps,
+        memory=lambda setup: 1000 + setup.size + setup.size**2 / 1e4,
+        minutes=lambda setup: 10 + _kfda_seconds(setup) / 20,
+        seconds=_kfda_seconds,
+    ),
+    Step(
         name="prediction",
         scope="analysis",
         function="ravenry.steps.prediction:run",
-        files=lambda setup, target: {
-            "predictions": (f := setup.layout.target(target)).predictions,
-            "model": f.model,
-            "differences": [f.difference(), *map(f.tissue_difference, TISSUES)],
-            "peaks": f.peaks,
-        },
+        files=of_target(
+            lambda f: {
+                "predictions": f.predictions,
+                "model": f.model,
+                "differences": [f.difference(), *map(f.tissue_difference, TISSUES)],
+                "peaks": f.peaks,
+                "part": f.part("prediction"),
+                "null": f.null("prediction"),
+            }
+        ),
         more_files=lambda setup, target: [
             setup.layout.target(target).folder / "difference_class-*"
         ],
-        reads=("template", "atlas.labels", "tables.record", "features.features"),
-        settings=(
-            *DESIGN,
-            "learning",
-            "tests",
-            "resolution",
-            "template",
-            "registration",
-            "features",
-        ),
-        sources=("variables", "columns"),
+        reads=_prediction_reads,
+        # The model records how its scans were processed, and a hash of the template and atlas.
+        settings=(*DESIGN, *FEATURE_SPACE, "seed", "learning", "template", "registration"),
+        sources=("variables", "template", "atlas"),
         when=_of_maps,
         memory=lambda setup: min(2000 + 2 * setup.size, 4000 + setup.size / 2),
         minutes=lambda setup: 15 + (setup.size / 50) ** 2,
         threads=16,
         seconds=_prediction_seconds,
+        megabytes=lambda setup: 5 + setup.size / 10,
         shown=("predictions", "peaks"),
+    ),
+    Step(
+        name="voxelwise",
+        scope="analysis",
+        function="ravenry.steps.voxelwise:run",
+        files=of_target(
+            lambda f: {
+                "maps": [
+                    f.voxelwise(tissue, kind)
+                    for tissue in TISSUES
+                    for kind in ("stat", *CORRECTIONS.values())
+                ],
+                "peaks": f.voxelwise_peaks,
+                "part": f.part("voxelwise"),
+            }
+        ),
+        reads=("template", "atlas.labels", "tables.record", "features.features"),
+        settings=(
+            *(*TESTS_OF_MAPS, *FEATURE_SPACE),
+            *("seed", "tests.voxelwise_permutations", "tests.smoothing"),
+        ),
+        sources=("variables",),
+        when=lambda setup: (
+            _of_maps(setup) and setup.settings["tests"]["voxelwise_permutations"] > 0
+        ),
+        memory=lambda setup: 2000 + setup.size / 2,
+        minutes=lambda setup: 15 + _voxelwise_seconds(setup) / 20,
+        threads=8,
+        seconds=_voxelwise_seconds,
+        megabytes=3,
+        shown=("peaks",),
+    ),
+    Step(
+        name="metrics",
+        scope="analysis",
+        function="ravenry.steps.metrics:run",
+        files=of_target(lambda f: {"metrics": f.metrics, "nulls": f.nulls}),
+        more_files=lambda setup, target: [setup.layout.target(target).error],
+        reads=(
+            *("tables.record", "kfda", "kfda.record"),
+            *("prediction.part", "prediction.null", "prediction.record"),
+            *("voxelwise.part", "voxelwise.record"),
+        ),
+        settings=(*TESTS_OF_MAPS, "tests.voxelwise_permutations"),
+        sources=("variables", "columns"),
+        when=_of_maps,
+        memory=lambda setup: 1000 + setup.size / 5,
+        seconds=lambda setup: 1 + setup.size / 500,
+        shown=("metrics",),
+    ),
+    Step(
+        name="shapes",
+        scope="cohort",
+        function="ravenry.steps.shapes:run",
+        files=lambda setup, _: {
+            "summary": setup.layout.shapes / shape.SUMMARY,
+            "fits": _in_structures(setup, shape.FITS),
+            "mean": _in_structures(setup, shape.MEAN, shape.MEAN_MESH),
+            "aligned": _in_structures(setup, shape.ALIGNED),
+            "samples": [shape.sample_file(setup.layout, name) for name in setup.structures],
+        },
+        more_files=lambda setup, _: _in_structures(setup, f"{shape.ALIGNED_FOLDER}/*.*"),
+        reads=lambda setup: (
+            *("tables.record", "fit.fits", "fit.record"),
+            *(() if setup.own_masks else ("atlas.labels",)),
+        ),
+        settings=(
+            *("shape.structures", "shape.source", "shape.normalise_volume"),
+            *("shape.fit_degree", "shape.test_degree"),
+        ),
+        when=_of_shapes,
+        memory=lambda setup: 1500 + setup.size / 2,
+        minutes=lambda setup: 10 + setup.size * len(setup.structures) / 200,
+        seconds=lambda setup: 1 + setup.size * len(setup.structures) / 20,
+        megabytes=lambda setup: setup.size * len(setup.structures) / 9,
+        shown=("fits",),
+    ),
+    Step(
+        name="shape_tests",
+        scope="analysis",
+        function="ravenry.steps.shape_tests:run",
+        files=lambda setup, target: {
+            "metrics": _in_structures(setup, shape.METRICS, target=target),
+            "nulls": _in_structures(setup, shape.NULL, target=target),
+            "deformations": _in_structures(
+                setup, shape.DEFORMATION, shape.DEFORMATION_MESH, target=target
+            ),
+        },
+        more_files=lambda setup, target: _in_structures(
+            setup, f"{shape.DEFORMED_FOLDER}/*.*", target=target
+        ),
+        reads=("tables.record", "shapes.aligned", "shapes.samples"),
+        settings=(*DESIGN, "seed", "tests.permutations", "shape.structures", "shape.test_degree"),
+        sources=("variables", "columns"),
+        when=_of_shapes,
+        memory=lambda setup: 1500 + setup.size + setup.size**2 / 1e4,
+        minutes=lambda setup: 10 + len(setup.structures) * (setup.size / 400) ** 2,
+        seconds=lambda setup: 2 + len(setup.structures) * (0.5 + setup.size / 100),
+        megabytes=lambda setup: len(setup.structures) * (1 + setup.size / 100),
+        shown=("metrics",),
+    ),
+    Step(
+        name="figures",
+        scope="analysis",
+        function="ravenry.steps.figures:run",
+        files=_charts,
+        more_files=lambda setup, target: [
+            folder / "*.*" for folder in _figure_folders(setup, target)
+        ],
+        reads=(
+            *("template", "tables.record", "metrics", "metrics.record", "shape_tests"),
+            *("prediction.predictions", "prediction.differences", "prediction.peaks"),
+            *("voxelwise.maps", "voxelwise.peaks"),
+        ),
+        settings=("command", "shape.structures"),
+        sources=("variables",),
+        when=lambda setup: _of_maps(setup) or _of_shapes(setup),
+        memory=1500,
+        seconds=lambda setup: 4 + len(setup.structures),
+        megabytes=3,
+        shown=("png",),
     ),
 )
 REPORT = Step(
@@ -61,15 +242,26 @@ REPORT = Step(
     scope="cohort",
     function="ravenry.steps.report:run",
     files=lambda setup, _: {"page": setup.layout.report},
-    more_files=lambda setup, _: [setup.layout.figures / "results" / "*.*"],
-    reads=("template", "atlas.labels", "tables", "predict", "prediction"),
+    more_files=lambda setup, _: [
+        FigureFolders(setup.layout.figures).cohort / f"{name}.*"
+        for name in ("volumes", "predictions")
+    ],
+    reads=(
+        *("template", "atlas.labels", "features.qc_picture", "tables", "tables.record"),
+        *("predict", "predict.record", "metrics", "metrics.record"),
+        *("prediction.predictions", "prediction.differences", "prediction.peaks"),
+        *("voxelwise.maps", "voxelwise.peaks", "shapes.summary", "shapes.fits", "shapes.mean"),
+        *("shape_tests", "figures", "figures.record"),
+    ),
     settings=(
-        *("command", "level", "synthetic", "covariates", "site", "seed", "resolution"),
-        *("template", "registration", "features", "learning", "tests", "shape"),
+        *("command", "level", "synthetic", "site", *FEATURE_SPACE, "shape"),
+        *("template.name", "template.t1", "template.atlas"),
+        *("registration.engine", "registration.smoothness"),
     ),
     sources=("variables", "page"),
     when=lambda setup: setup.group_level,
     minutes=15,
-    seconds=lambda setup: 3 + setup.size / 100,
+    seconds=lambda setup: 2 + len(setup.targets) + setup.size / 100,
+    megabytes=12,
     shown=("page",),
 )
