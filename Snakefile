@@ -3,22 +3,27 @@
 import sys
 from pathlib import Path
 
+from snakemake.utils import min_version
+
+min_version("9.27")
+CHECKOUT = Path(workflow.snakefile).parent
 # A checkout runs without being installed.
-sys.path.insert(0, str(Path(workflow.basedir, "workflow")))
+sys.path.insert(0, str(CHECKOUT / "workflow"))
+
+from ravenry.pipeline.graph import open_graph
 
 
-configfile: Path(workflow.basedir, "config.yaml")
+configfile: CHECKOUT / "config.yaml"
 
 
-include: "rules/common.smk"
-include: "rules/template.smk"
-include: "rules/ants.smk"
-include: "rules/scans.smk"
-include: "rules/shapes.smk"
-include: "rules/cohort.smk"
+GRAPH = open_graph(config, workflow)
 
 
 rule all:
-    default_target: True
     input:
         GRAPH.everything,
+
+
+include: "rules/steps.smk"
+include: "rules/ants.smk"
+include: "rules/common.smk"

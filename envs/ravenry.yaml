@@ -19,8 +19,10 @@ dependencies:
       - etelemetry==0.3.1
       - filelock==4.7.0
       - fonttools==4.69.1
+      - formulaic==1.2.2
       - idna==3.22
       - imageio==2.39.0
+      - interface-meta==2.0.1
       - isal==1.9.1
       - jinja2==3.1.6
       - joblib==1.6.0
@@ -43,6 +45,7 @@ dependencies:
       - openpyxl==3.1.5
       - packaging==25.0
       - pandas==3.1.2
+      - patsy==1.0.3
       - pillow==13.1.0
       - prov==3.3.1
       - puremagic==2.3.2
@@ -61,10 +64,12 @@ dependencies:
       - scikit-learn==1.10.0
       - scipy==1.18.1
       - simplejson==4.3.0
+      - statsmodels==0.15.0
       - threadpoolctl==3.8.0
-      - tifffile==2027.1.1
+      - tifffile==2027.1.6
       - traits==7.3.0
       - typing-extensions==4.16.0
       - typing-inspection==0.4.5
       - tzdata==2026.6
       - urllib3==2.8.1
+      - wrapt==2.5.2

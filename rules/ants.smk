@@ -3,11 +3,11 @@
 
 rule ants:
     output:
-        ANTS_PYTHON,
+        GRAPH.layout.ants_python,
     log:
-        "logs/group/ants.log",
+        GRAPH.layout.log("cohort", "ants"),
+    localrule: True
     conda:
         "../envs/ants.yaml"
-    localrule: True
     shell:
         "python -I -c 'import ants, sys; print(sys.executable)' > {output:q} 2> {log:q}"

@@ -7,9 +7,9 @@ from ravenry.cohort.errors import InputError
 from ravenry.cohort.terms import Settings
 from ravenry.outputs.files import update_text
 from ravenry.outputs.layout import PROVENANCE
-from ravenry.pipeline.provenance import check_ownership
+from ravenry.outputs.provenance import check_ownership
+from ravenry.outputs.records import read_record
 from ravenry.pipeline.staging import claim
-from ravenry.pipeline.workspace import read_record
 
 PEOPLE = 20
 ATROPHY = 0.6

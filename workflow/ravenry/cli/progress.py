@@ -1,11 +1,10 @@
 """Showing how far a run is: a bar on a terminal, and a line now and then in a file."""
 
-import io
-import re
+import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import TextIO
 
 from rich.console import Console
@@ -18,13 +17,11 @@ from rich.progress import (
 )
 
 from ravenry.cohort.wording import counted
-from ravenry.pipeline.planning import Plan
-from ravenry.pipeline.stages import FIT, STAGES
+from ravenry.pipeline.planning import Job, Plan
 
 SECONDS_BETWEEN_LINES = 30
-STEPS = "Cohort steps"
-BARS = {STAGES[-1].name: "Scans", FIT: "Shape batches"}
-_FINISHED = re.compile(r"^Finished jobid: \d+ \(Rule: (\w+)\)", re.MULTILINE)
+SHARE_OF_TIME = 0.01  # spent on looking at a large cohort's records
+SCANS, SHAPES, STEPS = "Scans", "Shapes", "Cohort steps"
 
 
 def duration(seconds: float) -> str:
@@ -33,45 +30,58 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def _bar(rule: str) -> str | None:
-    silent = ("all", "template", "ants", *(stage.name for stage in STAGES))
-    return BARS.get(rule) or (None if rule in silent else STEPS)
+def _awaited(plan: Plan) -> dict[str, list[Job]]:
+    """The jobs that each bar counts. A scan is done when its last step is."""
+    per_scan = [job for job in plan.pending if job.step.scope == "scan"]
+    bars = {
+        SCANS: list({job.subject: job for job in per_scan if not job.step.batched}.values()),
+        SHAPES: [job for job in per_scan if job.step.batched],
+        STEPS: [job for job in plan.pending if job.step.scope in ("cohort", "analysis")],
+    }
+    return {bar: jobs for bar, jobs in bars.items() if jobs}
 
 
-def _totals(plan: Plan) -> dict[str, int]:
-    rules = Counter(job.rule for job in plan.jobs if job.why)
-    rules[FIT] = len(plan.pending_batches)
-    totals = Counter[str | None]()
-    for rule, count in rules.items():
-        totals[_bar(rule)] += count
-    return {bar: totals[bar] for bar in (*BARS.values(), STEPS) if totals[bar]}
+def _date(path: Path) -> int | None:
+    try:
+        return path.stat().st_mtime_ns
+    except OSError:
+        return None
 
 
-class _Watcher(io.TextIOBase):
-    """Stands in for Snakemake's terminal: keeps what it says in the log, and counts its jobs."""
+class _Watcher:
+    """Counts the jobs whose records have been written since the run began."""
 
-    def __init__(self, log: TextIO, progress: Progress, totals: dict[str, int]) -> None:
-        self._log, self._progress, self._totals = log, progress, totals
-        self._bars = {bar: progress.add_task(bar, total=n, left="") for bar, n in totals.items()}
-        self._done: Counter[str] = Counter()
+    def __init__(self, plan: Plan, progress: Progress) -> None:
+        setup, self._progress = plan.steps.setup, progress
+        records = {
+            bar: [j.step.record(setup, j.subject) for j in jobs]
+            for bar, jobs in _awaited(plan).items()
+        }
+        self._waiting = {
+            bar: {path: _date(path) for path in paths} for bar, paths in records.items()
+        }
+        self._totals = {bar: len(paths) for bar, paths in records.items()}
+        self._bars = {
+            bar: progress.add_task(bar, total=n, left="") for bar, n in self._totals.items()
+        }
         self._start = self._last_line = time.monotonic()
+        self.ended = threading.Event()
 
-    def write(self, text: str) -> int:
-        if text.startswith("Creating conda environment"):
-            self._progress.console.print("Creating a conda environment, once.")
-        elif text.startswith("Trying to restart"):
-            self._progress.console.print("A job failed or was stopped, and is tried again.")
-        for bar in map(_bar, _FINISHED.findall(text)):
-            if bar in self._bars and self._done[bar] < self._totals[bar]:
-                self._advance(bar)
-        # On a full disk, the jobs fail with a better message than logging would.
-        with suppress(OSError):
-            self._log.write(text)
-        return len(text)
+    def watch(self) -> None:
+        pause, ended = 0.5, False
+        while not ended:
+            ended, began = self.ended.wait(pause), time.monotonic()
+            for bar, waiting in self._waiting.items():
+                self._waiting[bar] = {
+                    path: date for path, date in waiting.items() if _date(path) == date
+                }
+                if len(self._waiting[bar]) < len(waiting):
+                    self._show(bar)
+            pause = min(max((time.monotonic() - began) / SHARE_OF_TIME, 0.5), SECONDS_BETWEEN_LINES)
 
-    def _advance(self, bar: str) -> None:
-        self._done[bar] += 1
-        done, total, now = self._done[bar], self._totals[bar], time.monotonic()
+    def _show(self, bar: str) -> None:
+        total, now = self._totals[bar], time.monotonic()
+        done = total - len(self._waiting[bar])
         # Only scans are enough alike for their pace to foretell the rest.
         alike = bar == next(iter(self._bars)) != STEPS and done < total
         left = (
@@ -85,10 +95,12 @@ class _Watcher(io.TextIOBase):
 
 
 @contextmanager
-def showing_progress(plan: Plan, terminal: TextIO, log: TextIO) -> Iterator[_Watcher]:
+def showing_progress(plan: Plan, terminal: TextIO) -> Iterator[None]:
     console = Console(file=terminal, highlight=False, markup=False, soft_wrap=True)
-    waiting = sum(any(job.why for job in jobs.values()) for jobs in plan.scans.values())
-    console.print(f"{counted(len(plan.scans), 'scan')}, {waiting:,} to process.")
+    waiting = {job.subject for job in plan.pending if job.step.scope == "scan"}
+    console.print(f"{counted(plan.steps.setup.size, 'scan')}, {len(waiting):,} to process.")
+    if plan.request.conda:
+        console.print("Conda's environments are made first, if they are not there yet.")
     columns = (
         TextColumn("{task.description}"),
         BarColumn(),
@@ -103,5 +115,12 @@ def showing_progress(plan: Plan, terminal: TextIO, log: TextIO) -> Iterator[_Wat
         redirect_stderr=False,
         refresh_per_second=2,
     )
+    watcher = _Watcher(plan, progress)
+    thread = threading.Thread(target=watcher.watch, daemon=True)
     with nullcontext() if progress.disable else progress:
-        yield _Watcher(log, progress, _totals(plan))
+        thread.start()
+        try:
+            yield
+        finally:
+            watcher.ended.set()
+            thread.join()

@@ -10,9 +10,10 @@ from ravenry.cohort.cohort import collecting
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.settings import merged, parse_assignment, read_settings
 from ravenry.cohort.terms import Settings
+from ravenry.outputs.layout import LOCK
 from ravenry.pipeline.checking import Request, check
-from ravenry.pipeline.staging import claim, plan_run, stage
-from ravenry.pipeline.workspace import Workspace
+from ravenry.pipeline.planning import make_plan
+from ravenry.pipeline.staging import claim, finish, start
 
 SLOW_TO_HASH = 500
 OPTIONS = (
@@ -39,7 +40,7 @@ def _request(options: Namespace, base: Settings) -> Request:
         with collecting(problems):
             conda = uses_conda(options.snakemake)
     with collecting(problems):
-        request = check(merged(base, *layers, given), conda)
+        request = check(merged(base, *layers, given), conda, options.dry_run)
     if problems:
         raise InputError(*problems)
     return request
@@ -49,9 +50,9 @@ def _preview(request: Request, cores: int) -> int:
     from ravenry.cli.preview import describe_plan
 
     with ExitStack() as stack:
-        if Workspace(request.root).lock.exists():
+        if (request.root / LOCK).exists():
             stack.enter_context(claim(request.root))
-        print(*describe_plan(plan_run(request, dry_run=True), cores), sep="\n")
+        print(*describe_plan(make_plan(request, dry_run=True), cores), sep="\n")
     return 0
 
 
@@ -70,16 +71,23 @@ def run_command(options: Namespace) -> int:
     if options.dry_run:
         return _preview(request, cores)
 
-    from ravenry.cli.closing import close
+    from ravenry.cli.closing import close, explain_stop
     from ravenry.cli.scheduler import Scheduler
 
-    scheduler = Scheduler(request.root, cores, options.snakemake)
+    scheduler = Scheduler(request.layout, cores, options.snakemake)
     with claim(request.root):
         if len(request.cohort.active) >= SLOW_TO_HASH:
             print("Looking for changes. New images are read once for that.", file=sys.stderr)
-        plan = plan_run(request, scheduler.only_looks)
-        stage(plan, scheduler.only_looks)
-        succeeded = scheduler.run(plan)
+        plan = make_plan(request, scheduler.only_looks)
         if scheduler.only_looks:
-            return 0 if succeeded else 1
-        return close(plan, succeeded, scheduler.log)
+            return 0 if scheduler.run(plan) else 1
+        start(plan)
+        try:
+            succeeded = scheduler.run(plan)
+        finally:
+            finish(plan)
+        if scheduler.interrupted:
+            raise KeyboardInterrupt
+        if not succeeded:
+            explain_stop(plan, scheduler.log)
+        return close(plan) if succeeded else 1

@@ -2,13 +2,12 @@
 
 import io
 import re
-import shutil
-import subprocess
+import signal
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import chdir, redirect_stderr
+from contextlib import redirect_stderr
 from copy import copy
-from pathlib import Path
+from types import FrameType
 
 from snakemake.cli import args_to_api, get_profile_dir, parse_args
 from snakemake.exceptions import print_exception
@@ -16,24 +15,20 @@ from snakemake.settings.types import DeploymentMethod
 
 from ravenry.cli.progress import showing_progress
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.resources import PROFILES, SNAKEFILE
-from ravenry.pipeline.graph import planned_argument, stamp
+from ravenry.cohort.resources import PROFILES, SNAKEFILE, WORKFLOW
+from ravenry.outputs.layout import Layout
+from ravenry.pipeline.graph import BY_COMMAND, plans
 from ravenry.pipeline.planning import Plan
-from ravenry.pipeline.stages import STAGES
 
 # With one of these, Snakemake prints something and runs no job.
 VIEWS = (
     *("dryrun", "dag", "rulegraph", "filegraph", "d3dag", "summary", "detailed_summary", "lint"),
     *("list_rules", "list_target_rules", "list_conda_envs", "conda_create_envs_only", "unlock"),
+    "report",
 )
 # With one of these, the user chooses the jobs.
 CHOICES = ("targets", "force", "forceall", "forcerun", "until", "omit_from", "batch", "touch")
 SCANS_A_CORE_IN_A_WAVE = 16
-
-
-def _has_accounting() -> bool:
-    sacct = shutil.which("sacct")
-    return bool(sacct) and not subprocess.run(["sacct", "-nX"], capture_output=True).returncode
 
 
 def _with_our_profiles(words: list[str]) -> list[str]:
@@ -53,8 +48,13 @@ def _with_our_profiles(words: list[str]) -> list[str]:
 
 
 def _parse(cores: int, extra: list[str]) -> tuple[ArgumentParser, Namespace]:
-    words = ["--snakefile", str(SNAKEFILE), "--cores", str(cores), "--scheduler", "greedy"]
-    words += ["--keep-going", "--nolock", "--drop-metadata", *_with_our_profiles(extra)]
+    words = [
+        "--snakefile",
+        str(SNAKEFILE),
+        "--workflow-profile",
+        str(WORKFLOW / "profiles/default"),
+    ]
+    words += ["--cores", str(cores), "--keep-going", *_with_our_profiles(extra)]
     with redirect_stderr(io.StringIO()) as complaints:
         try:
             return parse_args(words)
@@ -72,22 +72,22 @@ def uses_conda(extra: list[str]) -> bool:
 class Scheduler:
     """Raises InputError if Snakemake does not accept the user's `extra` arguments."""
 
-    def __init__(self, root: Path, cores: int, extra: list[str]) -> None:
-        self._root, self._extra = root, extra
-        self.log = root / "logs" / "snakemake.log"
+    def __init__(self, layout: Layout, cores: int, extra: list[str]) -> None:
+        self._extra, self.log = extra, layout.home / "logs" / "snakemake.log"
         self._parser, self._arguments = _parse(cores, extra)
         if self._arguments.config or self._arguments.configfile:
             raise InputError("Give settings before --, with --set or --config.")
-        self._arguments.config = [planned_argument(root)]
+        # With OUT as its working directory, no character in OUT's path can trouble Snakemake.
+        self._arguments.directory, self._arguments.config = layout.root, ["output=."]
         self._on_cluster = self._arguments.executor not in (None, "local")
         if not self._on_cluster:  # the limit spares a cluster, and its timer delays the exit
             self._arguments.max_jobs_per_timespan = None
-        if self._on_cluster and re.search(r'[$`"\\]', str(root)):
-            raise InputError(f"A cluster's shell would misread {root}. Give an OUT without $`\"\\.")
-        # Without accounting, the executor would ask sacct about its jobs for ever.
-        if self._arguments.executor == "slurm" and not _has_accounting():
-            self._arguments.slurm_status_command = "squeue"
+        if self._on_cluster and re.search(r'[$`"\\]', str(layout.root)):
+            raise InputError(
+                f"A cluster's shell would misread {layout.root}. Give an OUT without $`\"\\."
+            )
         self.only_looks = any(getattr(self._arguments, view) for view in VIEWS)
+        self.interrupted = False
 
     def _waves(self, plan: Plan) -> list[list[str]]:
         """The targets of the passes that come before the one over the whole graph.
@@ -95,34 +95,43 @@ class Scheduler:
         Snakemake weighs every waiting job whenever one ends, so its work on one machine would grow
         with the square of the cohort. A cluster's jobs end in bunches, and need no waves.
         """
-        arguments, last = self._arguments, STAGES[-1].name
-        if self._on_cluster or any(getattr(arguments, c) for c in CHOICES):
+        if self._on_cluster or any(getattr(self._arguments, c) for c in CHOICES):
             return []
-        pending = [stamp(job.name) for job in plan.jobs if job.rule == last and job.why]
-        size = SCANS_A_CORE_IN_A_WAVE * (arguments.cores or 1)
+        last = {
+            j.subject: j.step for j in plan.pending if j.step.scope == "scan" and not j.step.batched
+        }
+        records = (step.record(plan.steps.setup, scan) for scan, step in last.items())
+        pending = [str(record.relative_to(plan.request.root)) for record in records]
+        size = SCANS_A_CORE_IN_A_WAVE * (self._arguments.cores or 1)
         return [pending[first : first + size] for first in range(0, len(pending) - size, size)]
 
     def _execute(self, targets: list[str] | None = None) -> bool:
         arguments = copy(self._arguments)
         arguments.targets = targets or arguments.targets
         try:
-            with chdir(self._root):  # Snakemake leaves files wherever it starts
-                return args_to_api(arguments, self._parser)
+            return args_to_api(arguments, self._parser)
         except Exception as error:
             print_exception(error)
             return False
 
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+        """Snakemake catches Ctrl-C, and then ends as it does when a job has failed."""
+        self.interrupted = True
+        raise KeyboardInterrupt
+
     def run(self, plan: Plan) -> bool:
+        plans[BY_COMMAND] = plan
         if self.only_looks:
             return self._execute()
-        if not self._extra and not any(job.why for job in plan.jobs):
+        if not self._extra and not plan.pending:
             print("All results are current.", file=sys.stderr)
             return True
         self.log.parent.mkdir(exist_ok=True)
-        terminal = sys.stderr
+        if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+            signal.signal(signal.SIGINT, self._interrupt)
         with (
             self.log.open("w", buffering=1, encoding="utf-8") as log,
-            showing_progress(plan, terminal, log) as watcher,
-            redirect_stderr(watcher),
+            showing_progress(plan, sys.stderr),
+            redirect_stderr(log),
         ):
             return all(map(self._execute, self._waves(plan))) and self._execute()

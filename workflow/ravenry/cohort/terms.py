@@ -1,5 +1,6 @@
 """The few types and words that every package shares."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -18,6 +19,24 @@ class Target:
     column: str
     folder: str
     kind: Literal["classification", "regression"]
+
+
+def selected(settings: Settings, names: Iterable[str]) -> Settings:
+    """Only these sections or dotted names, in the settings' own order."""
+    named = [name.partition(".") for name in names]
+    chosen = {}
+    for key, value in settings.items():
+        if parts := [part for section, _, part in named if section == key]:
+            chosen[key] = value if "" in parts else selected(value, parts)
+    return chosen
+
+
+def without_places(settings: Settings) -> Settings:
+    """Without the paths of files, which count by their content wherever they lie."""
+    template = {
+        key: key not in TEMPLATE_FILES and value for key, value in settings["template"].items()
+    }
+    return portable(settings) | {"template": template, "model": None}
 
 
 def portable(settings: Settings) -> Settings:

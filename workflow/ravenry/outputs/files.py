@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import hashlib
 import json
 import os
 import re
@@ -61,6 +62,11 @@ def replacing(path: Path, at_once: bool = False) -> Iterator[Path]:
 def has_content(path: Path) -> bool:
     """Whether a step made this file. During a run, one that it could not make is there but empty."""
     return path.is_file() and path.stat().st_size > 0
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def locked(path: Path, wait: bool = True) -> IO[str]:

@@ -8,6 +8,7 @@ from ravenry.outputs.analysis_files import TargetFiles
 TISSUES = ("GM", "WM", "CSF")
 TEMPLATE_LAYERS = ("t1", "gm", "wm", "csf", "nuclei", "depth", "mask")
 PROVENANCE = "provenance.json"
+LOCK = "work/lock"
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,15 @@ class Layout:
     def ants_python(self) -> Path:
         """A file with the path of the Python in conda's environment for ANTsPy."""
         return self.root / "work" / "ants_python"
+
+    @property
+    def checked(self) -> Path:
+        """Under plain Snakemake, there only if every analysis could be made."""
+        return self.root / "work" / "checked"
+
+    def batch(self, step: str, number: str) -> Path:
+        """The list of the scans that one process did a step for."""
+        return self.root / "work" / "batches" / f"{step}-{number}.json"
 
     def specification(self, scope: str, subject: str) -> Path:
         """What the jobs of a scan, or those of the whole cohort, are told."""

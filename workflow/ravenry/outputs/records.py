@@ -3,21 +3,25 @@
 Beside what the step's function returned, a record has:
 
 status    `ok`; `excluded` or `failed`, with a `reason`; `impossible`, with the `problems` that the
-          user can mend; or `provisional`, if it was made without a scan that failed
+          user can mend; or `provisional`, if it was made without an earlier job that did not finish
 key       a hash of each thing that the result rests on
-files     the size of each file, by its name in OUT
-versions  those of the libraries that made the files
+files     the size of each file, by its name in OUT; `sha256` has the hashes of some
+outdated  those of the files that are left from an earlier result, since this job made none
+versions, settings, images
+          what the files were made with
 """
 
 import json
 import os
 from pathlib import Path
 
-from ravenry.outputs.files import read_json
+from ravenry.outputs.files import read_json, sha256
 from ravenry.outputs.jobs import Record
 
 type Key = dict[str, str]
-UNFINISHED = ("failed", "provisional")
+EARLIER = "an earlier step"
+ORIGIN = ("versions", "settings", "images")
+UNFINISHED = ("failed", "impossible", "provisional")
 
 
 def read_record(path: Path) -> Record:
@@ -31,6 +35,11 @@ def read_record(path: Path) -> Record:
     return record
 
 
+def attempt_note(record: Path) -> Path:
+    """It exists, and gives the cause, if the job was begun and did not finish."""
+    return record.with_suffix(".attempt")
+
+
 def why_outdated(record: Record, key: Key, root: Path) -> str | None:
     """Why the job with this record must run, or None if its result stands."""
     if "key" not in record:
@@ -39,10 +48,15 @@ def why_outdated(record: Record, key: Key, root: Path) -> str | None:
         changed = (part for part, value in key.items() if record["key"].get(part) != value)
         return f"{next(changed, 'code') if record['key'] else 'code'} changed"
     if record["status"] in UNFINISHED:
-        return "a job failed last time"
+        return (
+            "it could not be made last time" if "problems" in record else "a job failed last time"
+        )
     try:
         # Joined as text: pathlib would be most of the time of planning 10,000 scans.
         whole = all(os.stat(f"{root}/{n}").st_size == size for n, size in record["files"].items())  # noqa: PTH116
+        whole = whole and all(
+            sha256(root / n) == sha for n, sha in record.get("sha256", {}).items()
+        )
     except FileNotFoundError:
         return "a result was deleted"
     return None if whole else "a result is damaged"

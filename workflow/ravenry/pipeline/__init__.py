@@ -1,7 +1,7 @@
-"""Planning a run, and what each Snakemake job does around its stage."""
+"""From the steps' declarations to a plan, Snakemake's rules and what each job does."""
 
 import atexit
 import gc
 
-# Every command and job comes through here. None needs its libraries taken apart before it exits.
+# Collecting the libraries' objects at exit would add a noticeable time to every short job.
 atexit.register(gc.freeze)

@@ -12,9 +12,9 @@ INSTALL = "`ravenry install-ants` (in a clone, `make ants`)"
 
 @dataclass(frozen=True)
 class AntsPython:
-    """A Python that was seen to import ANTsPy, and the version that it has."""
+    """A Python that was seen to import ANTsPy, and its version. No path means that conda supplies it."""
 
-    path: str
+    path: str | None
     version: str
 
 

@@ -8,42 +8,72 @@ from pathlib import Path
 
 from ravenry.cohort.cohort import Cohort, collecting, read_cohort
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.settings import TEMPLATE_FILES, complete_settings, merged
-from ravenry.cohort.terms import ICV, Settings
+from ravenry.cohort.resources import WORKFLOW
+from ravenry.cohort.settings import complete_settings, default_settings, merged
+from ravenry.cohort.terms import ICV, TEMPLATE_FILES, Settings
 from ravenry.cohort.wording import listing
 from ravenry.outputs.layout import PROVENANCE, Layout
+from ravenry.outputs.provenance import check_ownership
+from ravenry.outputs.records import read_record
 from ravenry.pipeline.ants_python import AntsPython, find_ants
-from ravenry.pipeline.provenance import check_ownership
+from ravenry.pipeline.libraries import planned_versions
+from ravenry.pipeline.safeguards import check_images, check_study_stays, holds_a_study
 from ravenry.pipeline.study import assemble_study, describe_study
-from ravenry.pipeline.workspace import read_record
 from ravenry.shape.structures import structures
+from ravenry.steps.step import Setup
 
-OUR_FILES = r"(work|group|figures|logs|sub-[^/]+)/|predictions\.tsv"
+OUR_FILES = r"(work|group|figures|logs|prediction|sub-[^/]+)/|predictions\.tsv"
 
 
 @dataclass(frozen=True)
 class Request:
     """A run that has passed every check. `structures` are those whose shapes are fitted.
 
-    `ants` is None where the ants engine does not run, or where conda will supply its Python.
+    `ants` is None where the ants engine does not run. `conda` is whether jobs run in its environments.
     """
 
     settings: Settings
     cohort: Cohort
     structures: dict[str, list[int] | None]
     ants: AntsPython | None
+    conda: bool
 
     @property
     def root(self) -> Path:
         return Path(self.settings["output"])
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
-        return Layout(self.root, self.settings["template"]["name"])
+        beside_study = self.settings["command"] == "predict" and holds_a_study(self.root)
+        return Layout(self.root, self.settings["template"]["name"], beside_study)
 
     @cached_property
-    def fits_from_atlas(self) -> bool:
-        return not any("segmentation" in scan.inputs for scan in self.cohort.active)
+    def inputs(self) -> dict[str, dict[str, Path]]:
+        """The images of each scan to process, by their columns."""
+        return {scan.name: scan.inputs for scan in self.cohort.active}
+
+    @cached_property
+    def setup(self) -> Setup:
+        """Its settings have what the user left to be worked out: the structures and ANTsPy's Python."""
+        own_masks = any("segmentation" in inputs for inputs in self.inputs.values())
+        settings = merged(
+            self.settings, {"registration": {"ants_python": self.ants and self.ants.path}}
+        )
+        shape = {"structures": self.structures, "source": "segmentation" if own_masks else "atlas"}
+        settings["shape"] = settings["shape"] | shape
+        targets = [target.folder for target in self.cohort.targets]
+        return Setup(settings, self.layout, list(self.inputs), targets, self.structures, own_masks)
+
+    def readable_images(self, scan: str, roles: tuple[str, ...]) -> list[str]:
+        paths = (self.inputs[scan].get(role) for role in roles)
+        return [str(path) for path in paths if path and os.access(path, os.R_OK) and path.is_file()]
+
+
+def example_setup() -> Setup:
+    """A run with every step of `ravenry run`, for showing the rules where no study is given."""
+    settings = default_settings()
+    layout = Layout(Path(), settings["template"]["name"])
+    return Setup(settings, layout, ["sub-01"], ["target"], structures(settings, False), False)
 
 
 def _with_model(settings: Settings) -> Settings:
@@ -91,16 +121,18 @@ def _check_designs(settings: Settings, cohort: Cohort, problems: list[str]) -> N
     from ravenry.inference.design import prediction_design
 
     from_table = [name for name in settings["covariates"] if name != ICV or ICV in cohort.variables]
-    study = assemble_study(describe_study(settings | {"covariates": from_table}, cohort), Path())
+    study = assemble_study(
+        describe_study(settings | {"covariates": from_table}, cohort), Layout(Path(), "")
+    )
     for target in study.targets:
         with collecting(problems):
             prediction_design(study, target)
 
 
 def _check_template(settings: Settings) -> None:
-    from ravenry.imaging.template_building import build_template
+    from ravenry.imaging.template_building import build_atlas, build_template
 
-    build_template(settings["template"])
+    build_atlas(build_template(settings["template"]), settings["template"])
 
 
 def _structures(settings: Settings, cohort: Cohort) -> dict[str, list[int] | None]:
@@ -115,10 +147,12 @@ def _ants(settings: Settings, conda: bool) -> AntsPython | None:
     chosen = settings["registration"]
     if chosen["engine"] != "ants" or settings["command"] == "shape":
         return None
-    return None if conda and not chosen["ants_python"] else find_ants(chosen["ants_python"])
+    if conda and not chosen["ants_python"]:
+        return AntsPython(None, planned_versions(WORKFLOW / "envs" / "ants.yaml")["antspyx"])
+    return find_ants(chosen["ants_python"])
 
 
-def check(changes: Settings, conda: bool = False) -> Request:
+def check(changes: Settings, conda: bool = False, dry_run: bool = False) -> Request:
     """The run that `changes` to the default settings ask for. Raises InputError with all faults.
 
     `conda` says whether Snakemake will run the jobs in conda environments.
@@ -146,4 +180,8 @@ def check(changes: Settings, conda: bool = False) -> Request:
         _check_output(settings, cohort)
     if problems:
         raise InputError(*dict.fromkeys(problems))
-    return Request(settings, cohort, found, ants)
+    request = Request(settings, cohort, found, ants, conda)
+    check_images(cohort, request.layout, dry_run)
+    if request.layout.beside_study:
+        check_study_stays(settings, request.inputs, request.layout)
+    return request

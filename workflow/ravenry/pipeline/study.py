@@ -1,15 +1,14 @@
-"""The study as plain data for its specification file, and as the tables that cohort stages take."""
+"""The study as plain data for its specification file, and as the tables that cohort steps take."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ravenry.cohort.tables import column_key
-from ravenry.cohort.terms import BY_REQUEST, ICV, Settings, Target
+from ravenry.cohort.terms import BY_REQUEST, ICV, Settings, Target, selected
 from ravenry.outputs.files import read_json
 from ravenry.outputs.jobs import Study
 from ravenry.outputs.layout import Layout
-from ravenry.pipeline.workspace import Workspace
+from ravenry.steps.step import Setup, Step
 
 if TYPE_CHECKING:
     from ravenry.cohort.cohort import Cohort
@@ -46,7 +45,7 @@ def for_target(spec: Spec, folder: str) -> Spec:
     return spec | {"targets": [target], "variables": variables}
 
 
-def assemble_study(spec: Spec, root: Path, threads: int = 1) -> Study:
+def assemble_study(spec: Spec, layout: Layout, threads: int = 1) -> Study:
     import pandas as pd
 
     scans = pd.DataFrame.from_dict(spec["scans"], orient="index")[SCAN_COLUMNS]
@@ -56,15 +55,34 @@ def assemble_study(spec: Spec, root: Path, threads: int = 1) -> Study:
     rest = {key: pd.Series(values) for key, values in spec["columns"].items() if key not in asked}
     others = pd.DataFrame(rest, index=scans.index)
     targets = tuple(Target(**target) for target in spec["targets"])
-    layout = Layout(root, spec["settings"]["template"]["name"])
-    return Study(scans, variables, targets, spec["settings"], layout, threads, others)
+    images = {
+        scan: own.get("t1w") or own["segmentation"] for scan, own in spec.get("hashes", {}).items()
+    }
+    kept = frozenset(spec["kept"])
+    return Study(scans, variables, targets, spec["settings"], layout, threads, others, images, kept)
 
 
-def load_study(root: Path, threads: int = 1, target: str | None = None) -> Study:
-    """The study in an output folder, once its per-scan stages and tables are done."""
-    workspace = Workspace(root)
-    spec, outcome = read_json(workspace.study), read_json(workspace.step_record("tables"))
-    spec["scans"] = outcome["scans"]
-    if spec["settings"]["command"] != "shape":
-        spec["variables"][ICV] = outcome[ICV]
-    return assemble_study(for_target(spec, target) if target else spec, root, threads)
+def _after_tables(spec: Spec, layout: Layout) -> Spec:
+    """With each scan's status and, for T1 scans, its intracranial volume."""
+    tables = read_json(layout.record("cohort", "tables"))
+    measured = {ICV: tables[ICV]} if spec["settings"]["command"] != "shape" else {}
+    return spec | {"scans": tables["scans"], "variables": spec["variables"] | measured}
+
+
+def study_for(step: Step, target: str, spec: Spec, setup: Setup, threads: int) -> Study:
+    """The study with only what the step declares, so that it cannot depend on more by accident."""
+    spec = for_target(spec, target) if target else spec
+    if "variables" not in step.sources:
+        spec = spec | {"variables": {}, "targets": spec["targets"] if target else []}
+    if "columns" not in step.sources:
+        spec = spec | {"columns": {}}
+    if step.name != "tables":
+        spec = _after_tables(spec, setup.layout)
+    settings = selected(spec["settings"], setup(step.settings))
+    return assemble_study(spec | {"settings": settings}, setup.layout, threads)
+
+
+def load_study(layout: Layout) -> Study:
+    """The whole study in an output folder, once its tables are done."""
+    spec = read_json(layout.specification("cohort", ""))
+    return assemble_study(_after_tables(spec, layout), layout)

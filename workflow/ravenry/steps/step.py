@@ -1,7 +1,9 @@
 """What a step's declaration says. Every job imports the declarations, so they load no library."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +12,8 @@ from ravenry.outputs.layout import Layout
 
 type Files = dict[str, Path | list[Path]]
 type Varying[T] = T | Callable[[Setup], T]
+BATCH_SIZES = (8, 100)
+FEWEST_BATCHES = 4
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,12 @@ class Setup:
     def size(self) -> int:
         return len(self.scans)
 
+    @property
+    def batches(self) -> list[tuple[str, ...]]:
+        """The scans in groups that do not depend on the core count."""
+        size = min(max(math.ceil(self.size / FEWEST_BATCHES), BATCH_SIZES[0]), BATCH_SIZES[1])
+        return list(batched(self.scans, size, strict=False))
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Step:
@@ -69,7 +79,7 @@ class Step:
     images
         The table's columns of images that it opens.
     sources
-        What else its result rests on: names of the properties of `pipeline.sources.Sources`.
+        What else its result rests on: names of the methods of `pipeline.sources.Sources`.
     algorithms
         Its entries in `cohort.algorithms`.
     when

@@ -26,3 +26,7 @@ class Steps(dict[str, Step]):
                 [subject] if earlier.scope == step.scope else earlier.subjects(self.setup)
             )
         ]
+
+    def before(self, step: Step, subject: str) -> list[tuple[Step, str]]:
+        """Each job that a job reads, once."""
+        return list(dict.fromkeys(job[:2] for job in self.read_by(step, subject)))

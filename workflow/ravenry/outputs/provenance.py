@@ -1,8 +1,7 @@
-"""What OUT says of itself: BIDS metadata, versions, settings and the hashes of its inputs."""
+"""What OUT says of itself: BIDS metadata, the last run's settings, and what made each file."""
 
-import platform
-from contextlib import suppress
-from importlib import metadata
+import json
+from collections import defaultdict
 from pathlib import Path
 
 from ravenry import __version__
@@ -11,14 +10,15 @@ from ravenry.cohort.errors import InputError
 from ravenry.cohort.terms import Settings
 from ravenry.cohort.wording import listing
 from ravenry.outputs.files import update_json, update_text
-from ravenry.outputs.layout import PROVENANCE
-from ravenry.pipeline.workspace import FORMAT_VERSION, Workspace, read_record
+from ravenry.outputs.layout import LOCK, PROVENANCE, Layout
+from ravenry.outputs.records import read_record
 
+FORMAT_VERSION = 1
 DESCRIPTION = "dataset_description.json"
 NAME = "Ravenry"
 NOT_BIDS = (
     *("/work", "/logs", "/group", "/figures", "/report.html", "/predictions.tsv", f"/{PROVENANCE}"),
-    *("*_xfm.*", "*_ravens.*", "*_spharm.*"),
+    *("*_xfm.*", "*_ravens.*", "*_spharm.*", "/prediction"),
 )
 SIDECARS = {
     "desc-brain_mask.json": {"Type": "Brain"},
@@ -28,10 +28,7 @@ SIDECARS = {
         "Units": "mm^3/mm^3",
     },
 }
-LIBRARIES = (
-    *("snakemake", "numpy", "scipy", "numba", "nibabel", "nilearn", "PyWavelets"),
-    *("nipype", "pandas", "scikit-learn", "scikit-image"),
-)
+DESCRIPTIONS = (DESCRIPTION, ".bidsignore", *SIDECARS)
 
 
 def _names_in_use(root: Path) -> list[str]:
@@ -46,7 +43,7 @@ def check_ownership(root: Path) -> None:
     """Refuse to write over a user's files, another program's data set or a newer release's."""
     if not (root / DESCRIPTION).is_file():
         # A run that stopped before it described OUT has left its lock.
-        if not Workspace(root).lock.exists() and (taken := _names_in_use(root)):
+        if not (root / LOCK).exists() and (taken := _names_in_use(root)):
             raise InputError(
                 f"{root} holds {listing(taken)}, which {NAME} did not write and could write "
                 "over. Give another OUT."
@@ -59,18 +56,20 @@ def check_ownership(root: Path) -> None:
         raise InputError(f"{root} was written by a newer {NAME}. Upgrade, or give another OUT.")
 
 
-def _installed() -> dict[str, str]:
-    versions = {"ravenry": __version__, "python": platform.python_version()}
-    for name in LIBRARIES:
-        # With conda, the environment that runs Snakemake need not have those that jobs use.
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions
+def describe_run(layout: Layout, settings: Settings, inputs: dict[Path, str]) -> None:
+    """Record what is asked for. What made the files stays as it is until `add_origins`."""
+    run = {
+        "format_version": FORMAT_VERSION,
+        "algorithms": ALGORITHM_VERSIONS,
+        "settings": settings,
+        "input_sha256": {str(path): sha for path, sha in sorted(inputs.items())},
+    }
+    if not layout.beside_study:
+        _describe_data_set(layout.root, settings)
+    update_json(layout.provenance, read_record(layout.provenance) | run)
 
 
-def write_provenance(
-    root: Path, settings: Settings, files: dict[Path, str], ants_version: str | None
-) -> None:
+def _describe_data_set(root: Path, settings: Settings) -> None:
     description = {
         "Name": f"{NAME} morphometry" + (" of a synthetic cohort" if settings["synthetic"] else ""),
         "BIDSVersion": "1.10.0",
@@ -82,11 +81,28 @@ def write_provenance(
     update_text(root / ".bidsignore", "\n".join(NOT_BIDS) + "\n")
     for name, content in SIDECARS.items() if settings["command"] != "shape" else ():
         update_json(root / name, content)
-    provenance = {
-        "format_version": FORMAT_VERSION,
-        "versions": _installed() | ({"antspyx": ants_version} if ants_version else {}),
-        "algorithms": ALGORITHM_VERSIONS,
-        "settings": settings,
-        "input_sha256": {str(path): sha for path, sha in sorted(files.items())},
+
+
+def add_origins(layout: Layout) -> None:
+    """Record what made each file, from the records that its job left."""
+    from importlib.metadata import version
+
+    folders = dict.fromkeys([layout.root / "work" / "steps", layout.home / "work" / "steps"])
+    paths = [path for folder in folders for path in sorted(folder.glob("*.json"))]
+    paths += sorted(layout.root.glob("work/scans/*/*.json"))
+    groups, versions = defaultdict(list), defaultdict(set)
+    for path in paths:
+        record = read_record(path)
+        public = [name for name in record.get("files", ()) if "work" not in name.split("/", 2)[:2]]
+        if public:
+            origin = {"step": path.stem.rpartition(".")[2], "code": record["key"].get("code")}
+            origin |= {part: record.get(part) for part in ("versions", "settings")}
+            groups[json.dumps(origin)] += public
+            for name, used in record.get("versions", {}).items():
+                versions[name].add(used)
+    origins = {
+        "versions": {name: ", ".join(sorted(used)) for name, used in sorted(versions.items())}
+        | {"snakemake": version("snakemake")},
+        "made_by": [json.loads(origin) | {"files": files} for origin, files in groups.items()],
     }
-    update_json(root / PROVENANCE, provenance)
+    update_json(layout.provenance, read_record(layout.provenance) | origins)

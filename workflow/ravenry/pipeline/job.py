@@ -1,0 +1,192 @@
+"""What every job does around its step's function. Each scan pays for these imports many times."""
+
+import os
+import pkgutil
+import re
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ravenry.cohort.errors import InputError, UnusableScan
+from ravenry.cohort.terms import selected
+from ravenry.outputs.files import held_back, locked, read_json, write_json
+from ravenry.outputs.jobs import Record, ScanJob, Study, TemplateJob
+from ravenry.outputs.placeholders import add_placeholders
+from ravenry.outputs.records import EARLIER, UNFINISHED, attempt_note, read_record, why_outdated
+from ravenry.outputs.replacement import replace_result
+from ravenry.pipeline.cost import cost_with_children
+from ravenry.pipeline.fingerprints import digest
+from ravenry.pipeline.libraries import loaded_versions
+from ravenry.pipeline.specifications import Run, read_run
+from ravenry.steps.declarations import Steps
+from ravenry.steps.step import Step
+
+# Snakemake stops all that follows a failed job. So after these attempts, each with more memory and
+# time, a scan's job has one that only records the failure, and the cohort goes on.
+ATTEMPTS = 3
+STOPPED = {"cause": "it was stopped from outside, perhaps for lack of memory or time"}
+
+
+@contextmanager
+def _attempting(note: Path) -> Iterator[None]:
+    """Keep a note of why the work did not finish. A kill leaves the first one."""
+    write_json(note, STOPPED)
+    try:
+        yield
+    except Exception as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        write_json(note, {"cause": cause, "traceback": traceback.format_exc()})
+        raise
+    note.unlink()
+
+
+@dataclass
+class Attempt:
+    """One try at one step for one subject."""
+
+    run: Run
+    steps: Steps
+    step: Step
+    subject: str
+    threads: int
+
+    def __post_init__(self) -> None:
+        self.setup, self.layout = self.run.setup, self.run.setup.layout
+        self.record = self.step.record(self.setup, self.subject)
+        self.note = attempt_note(self.record)
+        self.spec = read_json(self.layout.specification(self.step.scope, self.subject))
+        self.key = self.spec["keys"][f"{self.step.name} {self.subject}"]
+        self.settings = selected(self.spec["settings"], self.setup(self.step.settings))
+        self.images = {
+            r: self.spec["hashes"][r] for r in self.step.images if r in self.spec["hashes"]
+        }
+        self.files = self.step.paths(self.setup, self.subject)
+
+    @cached_property
+    def earlier(self) -> list[Record]:
+        """How the jobs that this one reads ended. A cohort's whole records would fill memory."""
+        jobs = self.steps.before(self.step, self.subject)
+        records = (read_record(step.record(self.setup, whose)) for step, whose in jobs)
+        return [{part: r.get(part) for part in ("key", "status", "reason")} for r in records]
+
+    def _argument(self) -> TemplateJob | ScanJob | Study:
+        if self.step.scope == "template":
+            return TemplateJob(self.settings, self.layout)
+        if self.step.scope != "scan":
+            from ravenry.pipeline.study import study_for
+
+            return study_for(self.step, self.subject, self.spec, self.setup, self.threads)
+        inputs = {role: Path(self.spec["inputs"][role]) for role in self.images}
+        for role, path in inputs.items():
+            # A file that planning could read, and this machine cannot, is no fault of the scan.
+            if re.fullmatch("[0-9a-f]{64}", self.images[role]) and not os.access(path, os.R_OK):
+                raise OSError(f"the job's machine cannot read {path}")
+        return ScanJob(self.subject, inputs, self.settings, self.layout, self.threads)
+
+    def _outcome(self, written: set[Path]) -> Record:
+        if digest([digest(record["key"]) for record in self.earlier]) != self.key[EARLIER]:
+            raise RuntimeError("the result of an earlier step is missing or out of date")
+        for record in self.earlier if self.step.scope == "scan" else ():
+            if record["status"] != "ok":
+                return {"status": record["status"], "reason": record["reason"]}
+        try:
+            values = pkgutil.resolve_name(self.step.function)(self._argument()) or {}
+        except UnusableScan as error:
+            if self.step.scope != "scan":
+                raise
+            return {"status": "excluded", "reason": " ".join(str(error).split())}
+        except InputError as error:
+            if self.step.scope in ("template", "scan") or self.step.name == "tables":
+                raise
+            return {"status": "impossible", "problems": list(error.problems)}
+        status = "impossible" if values.get("problems") else "ok"
+        if status == "ok" and any(record["status"] in UNFINISHED for record in self.earlier):
+            status = "provisional"
+        return values | {"status": status, "written": written}
+
+    def _store(self, outcome: Record) -> None:
+        versions = loaded_versions() | outcome.get("versions", {})
+        origin = {"versions": versions, "settings": self.settings, "images": self.images}
+        blocked = self.step.scope == "analysis" and any(
+            r["status"] == "impossible" for r in self.earlier
+        )
+        replace_result(
+            self.layout.root,
+            self.record,
+            outcome | origin | {"key": self.key},
+            declared=self.files,
+            keep_earlier=blocked or outcome["status"] in ("failed", "impossible"),
+            by_content=self.step.scope in ("cohort", "analysis"),
+        )
+
+    def make(self, gives_up: bool) -> None:
+        # A job of a killed run may still be at work on this result.
+        lock = self.record.with_name(
+            "lock" if self.step.scope == "scan" else f"{self.record.stem}.lock"
+        )
+        with locked(lock):
+            outdated = why_outdated(read_record(self.record), self.key, self.layout.root)
+            if not (
+                outdated or self.run.forced or any(r["status"] in UNFINISHED for r in self.earlier)
+            ):
+                print(f"The result of {self.step.name} {self.subject} is current.")
+            elif gives_up:
+                last = read_record(self.note) or STOPPED
+                print(last.get("traceback", ""))
+                reason = f"the {self.step.name} job failed {ATTEMPTS} times: {last['cause']}"
+                self._store({"status": "failed", "reason": reason})
+                self.note.unlink(missing_ok=True)
+            else:
+                with _attempting(self.note), held_back() as written:
+                    self._store(self._outcome(written))
+
+    def hand_over(self) -> None:
+        """Give Snakemake every file that it expects, unless the user is waiting for a missing one."""
+        record, root = read_record(self.record), self.layout.root
+        why = record.get("reason") or " ".join(record.get("problems", ()))
+        made = set(record["files"]).difference(record.get("outdated", ()))
+        for name in {str(file.relative_to(root)) for file in self.files} - made:
+            if name in self.run.demanded:
+                write_json(
+                    self.note,
+                    {"cause": (cause := f"{name} cannot be made: {why or 'see the report'}")},
+                )
+                raise SystemExit(cause)
+        print(why)
+        add_placeholders(root, f"{self.step.name}.{self.subject}", self.files)
+
+
+def _make_batch(attempts: list[Attempt], gives_up: bool) -> None:
+    """One scan's failure does not cost the others their result."""
+    failed = []
+    # A scan that ended an earlier attempt goes last, so that the others get their turn.
+    for attempt in sorted(attempts, key=lambda attempt: attempt.note.exists()):
+        try:
+            attempt.make(gives_up and attempt.note.exists())
+        except Exception:
+            traceback.print_exc()
+            if gives_up:  # no attempt follows, so record the failure now
+                attempt.make(gives_up)
+            else:
+                failed.append(attempt.subject)
+    if failed:
+        raise SystemExit(f"It failed for {', '.join(failed)}.")
+
+
+def main(out: str, name: str, subject: str, threads: str, attempt: str) -> None:
+    """Run a step for a subject. For a batched step, a number stands for that batch of scans."""
+    run = read_run(Path(out).absolute())
+    steps, gives_up = Steps(run.setup), int(attempt.removeprefix("attempt-")) > ATTEMPTS
+    step = steps[name]
+    if step.batched and subject.isdecimal():
+        scans = run.setup.batches[int(subject)]
+        _make_batch([Attempt(run, steps, step, scan, int(threads)) for scan in scans], gives_up)
+        write_json(run.setup.layout.batch(name, subject), scans)
+    else:
+        only = Attempt(run, steps, step, subject, int(threads))
+        only.make(gives_up and step.scope == "scan")
+        only.hand_over()
+    print("Done in {:.2f} CPU seconds and {:.0f} MB.".format(*cost_with_children()))

@@ -1,0 +1,61 @@
+"""What a result may rest on besides its settings, code, images and earlier steps."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ravenry.cohort.resources import PACKAGE
+from ravenry.imaging.template_sources import BRAIN, atlas_files, landmark_files, source_files
+from ravenry.pipeline.checking import Request
+from ravenry.pipeline.fingerprints import FileHashes
+from ravenry.pipeline.source_code import reachable_code
+from ravenry.pipeline.study import Spec, for_target
+
+
+@dataclass(frozen=True)
+class Sources:
+    """A method for each name that a step's `sources` may have. It is given an analysis's name."""
+
+    request: Request
+    study: Spec
+    hashes: FileHashes
+    versions: dict[str, str]
+
+    def _contents(self, paths: dict[str, Path]) -> list[str]:
+        return [f"{key} {self.hashes.of(path)}" for key, path in paths.items()]
+
+    def template(self, _: str) -> object:
+        """Of the atlas, only where the nuclei and brainstem are: other labels may change freely."""
+        chosen = self.request.settings["template"]
+        brain = {key: path for key, path in source_files(chosen).items() if key in BRAIN}
+        landmarks = landmark_files(chosen)
+
+        def locate() -> str:
+            from ravenry.imaging.template_building import landmark_digest
+
+            return landmark_digest(landmarks)
+
+        state = [*self._contents(landmarks), reachable_code("ravenry.steps.template").digest]
+        return [self._contents(brain), self.hashes.remembered("landmarks", state, locate)]
+
+    def atlas(self, _: str) -> object:
+        return self._contents(atlas_files(self.request.settings["template"]))
+
+    def ants(self, _: str) -> object:
+        return self.request.ants and [self.request.ants.version, self.versions.get("nipype")]
+
+    def cohort(self, _: str) -> object:
+        return [list(self.study["scans"].items()), self.study["kept"]]
+
+    def variables(self, target: str) -> object:
+        study = for_target(self.study, target) if target else self.study
+        return [study["targets"], study["variables"]]
+
+    def columns(self, _: str) -> object:
+        return self.study["columns"]
+
+    def model(self, _: str) -> object:
+        return self.hashes.of(Path(self.request.settings["model"]))
+
+    def page(self, _: str) -> object:
+        files = sorted((PACKAGE / "report" / "page").glob("[!._]*"))
+        return self._contents({file.name: file for file in files})
