@@ -8,6 +8,7 @@ from scipy import optimize, special
 
 from ravenry.inference.design import Design
 from ravenry.learning.problems import scan_weights
+from ravenry.outputs.metrics import Accuracy
 
 RESAMPLES = 2000
 LEVEL = 0.95
@@ -33,8 +34,8 @@ def main_figure(design: Design, scores: np.ndarray) -> float:
     return float(_mean(np.abs(scores[:, 0] - design.y), weights)[0])
 
 
-def summary(design: Design, scores: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
-    """Each figure and its interval over people, under the names of metrics.json."""
+def summary(design: Design, scores: np.ndarray, rng: np.random.Generator) -> Accuracy:
+    """Each figure of (scans, contrasts) scores, with its interval over people."""
     figures = _classification if design.classes else _regression
     weights = scan_weights(design)
     observed = figures(design, scores, weights[None])
@@ -48,14 +49,15 @@ def summary(design: Design, scores: np.ndarray, rng: np.random.Generator) -> dic
         result["recall"] = dict(zip(design.classes, recalls.tolist(), strict=True))
     for name, (value,) in observed.items():
         result |= {name: float(value), f"{name}_interval": intervals[name].tolist()}
-    return result
+    return Accuracy(**result)
 
 
 def calibration(design: Design, scores: np.ndarray) -> float:
     """The factor on log odds that fits (repeats, scans, contrasts) out-of-fold scores best.
 
-    Inner folds flatter the candidate that they chose; the outer ones do not. Platt's softened
-    labels keep the factor finite where no scan is misclassified. A regression needs none.
+    The model's own log odds are too confident, since they were fitted on the inner folds that
+    also chose its settings. Platt's softened labels keep the factor finite where no scan is
+    misclassified. A regression needs none.
     """
     if not design.classes:
         return 1.0
@@ -129,20 +131,27 @@ def _resampled(design: Design, rng: np.random.Generator) -> np.ndarray:
 
 
 def _wilson(share: np.ndarray, count: np.ndarray | np.integer) -> np.ndarray:
-    z = special.ndtri((1 + LEVEL) / 2)
-    reach = z * np.sqrt(np.maximum(share * (1 - share), 0) / count + z**2 / (4 * count**2))
-    limits = share + z**2 / (2 * count) + np.multiply.outer([-1, 1], reach)
-    return np.clip(limits / (1 + z**2 / count), 0, 1)
+    """The lower and the upper limits. A share need not be of whole people: rescans split them."""
+    # Imported here, since it takes longer to load than the predict step takes to run.
+    from statsmodels.stats.proportion import proportion_confint
+
+    low, high = proportion_confint(np.minimum(share, 1) * count, count, 1 - LEVEL, "wilson")
+    # Rounding must not put a share of 0 or 1 outside its own interval.
+    return np.array([np.where(share <= 0, 0, low), np.where(share >= 1, 1, high)])
 
 
 def _share_intervals(
     design: Design, recalls: np.ndarray, auc: float, auc_interval: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Wilson's intervals and Newcombe's sum of them: a bootstrap has no width without errors."""
+    """Wilson's interval of each class's recall, and Newcombe's sum of them for their mean.
+
+    A bootstrap interval would have no width where no one is misclassified.
+    """
     counts = np.bincount(design.y[design.first_rows], minlength=len(recalls))
     limits = _wilson(recalls, counts)
     reach = np.linalg.norm(limits - recalls, axis=1) / len(recalls)
-    # An AUC varies no more than a share of the smallest group does.
+    # Where resampling never moves the AUC, it is treated as a share of the smallest group, whose
+    # variance is an upper bound of the AUC's.
     if np.ptp(auc_interval) == 0:
         auc_interval = _wilson(np.asarray(auc), counts.min())
     return {

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,31 +14,39 @@ from ravenry.cohort.algorithms import algorithms_of
 from ravenry.cohort.terms import Settings, portable
 from ravenry.learning.classifier import KernelSVM
 from ravenry.learning.confounds import Regressors
-from ravenry.learning.model_file import FORMAT, opened
+from ravenry.learning.model_file import opened
 from ravenry.learning.novelty import Novelty
 from ravenry.outputs.files import replacing
+from ravenry.outputs.model_description import ModelDescription, Processing
 
 SCAN_SETTINGS = ("resolution", "template", "registration", "features")
 
 
 @dataclass(frozen=True)
 class Model:
-    """`about` is the JSON part: the target, its classes, the covariates, the per-scan settings."""
+    """A support vector machine or a ridge regression for each contrast, and all that they need.
+
+    `about` is the file's JSON part as a dictionary, and `description` the same as an object.
+    """
 
     about: dict[str, Any]
-    machines: list[KernelSVM]
+    predictors: list[KernelSVM]
     regressors: Regressors | None
     novelty: Novelty
+
+    @cached_property
+    def description(self) -> ModelDescription:
+        return ModelDescription.model_validate(self.about)
 
     @property
     def scan_settings(self) -> Settings:
         """The settings with which new scans must be processed. They never name a program to run."""
-        return portable(self.about["scan_settings"])
+        return portable(self.description.scan_settings)
 
     @property
     def required_columns(self) -> dict[str, str]:
         """The variables that new scans need, each a "number", a "category" or the "site"."""
-        coding, site = self.about["coding"], self.about["site"]
+        coding, site = self.description.coding, self.description.site
         columns = {name: "category" if levels else "number" for name, levels in coding.items()}
         return columns | ({site: "site"} if site else {})
 
@@ -50,11 +59,11 @@ class Model:
         if self.regressors:
             regressors = self.regressors(sites, covariates)
             sites = self.regressors.harmonised_sites(sites)
-        scores = [machine.scores(flat, regressors, sites) for machine in self.machines]
-        return np.stack(scores, axis=1) * self.about["calibration"]
+        scores = [predictor.scores(flat, regressors, sites) for predictor in self.predictors]
+        return np.stack(scores, axis=1) * self.description.calibration
 
     def save(self, path: Path) -> None:
-        parts: dict[str, Any] = {f"machine{i}": machine for i, machine in enumerate(self.machines)}
+        parts: dict[str, Any] = {f"machine{i}": part for i, part in enumerate(self.predictors)}
         parts |= {"regressors": self.regressors, "novelty": self.novelty}
         arrays = {
             f"{name}.{field.name}": getattr(part, field.name)
@@ -62,17 +71,17 @@ class Model:
             if part is not None
             for field in fields(part)
         }
-        about = {"format_version": FORMAT, **self.about, "machines": len(self.machines)}
         with replacing(path) as partial:
-            np.savez(partial, about=json.dumps(about, allow_nan=False), **arrays)
+            np.savez(partial, about=json.dumps(self.about, allow_nan=False), **arrays)
 
     @classmethod
     def load(cls, path: Path) -> Model:
         """Any release's model up to this one. Raises InputError for any other file."""
         with opened(path) as (about, arrays):
+            contrasts = ModelDescription.model_validate(about).machines
             return cls(
                 about,
-                [_part(KernelSVM, f"machine{i}", arrays) for i in range(about["machines"])],
+                [_part(KernelSVM, f"machine{i}", arrays) for i in range(contrasts)],
                 _part(Regressors, "regressors", arrays)
                 if "regressors.site_shares" in arrays
                 else None,
@@ -80,14 +89,14 @@ class Model:
             )
 
 
-def provenance(settings: Settings, template_digest: str) -> dict[str, Any]:
-    """How the features were made. New scans must be processed in just this way."""
-    return {
-        "ravenry_version": __version__,
-        "scan_settings": portable({name: settings[name] for name in SCAN_SETTINGS}),
-        "template_digest": template_digest,
-        "algorithms": algorithms_of(settings["registration"]["engine"]),
-    }
+def processing(settings: Settings, template_digest: str) -> Processing:
+    """How these settings and today's algorithms make a scan's features."""
+    return Processing(
+        ravenry_version=__version__,
+        scan_settings=portable({name: settings[name] for name in SCAN_SETTINGS}),
+        template_digest=template_digest,
+        algorithms=algorithms_of(settings["registration"]["engine"]),
+    )
 
 
 def _part(kind: type, name: str, arrays: Mapping[str, np.ndarray]) -> Any:

@@ -12,8 +12,7 @@ import numpy as np
 
 from ravenry.cohort.algorithms import ALGORITHM_VERSIONS
 from ravenry.cohort.errors import InputError
-
-FORMAT = 1
+from ravenry.outputs.model_description import FORMAT, ModelDescription
 
 
 @contextmanager
@@ -41,6 +40,6 @@ def changed_algorithms(path: Path) -> list[str]:
     with opened(path) as (about, _):
         return [
             f"{name} was version {version} and is now {ALGORITHM_VERSIONS.get(name, 'gone')}"
-            for name, version in about["algorithms"].items()
+            for name, version in ModelDescription.model_validate(about).algorithms.items()
             if ALGORITHM_VERSIONS.get(name) != version
         ]

@@ -1,13 +1,13 @@
-"""How a scan's tissues came about. Maps differ by this alone, so it must never pass unseen."""
+"""The kind of input that a scan was. That alone changes its maps, so it can confound a target."""
 
-from ravenry.outputs.files import read_json
 from ravenry.outputs.layout import ScanFiles
+from ravenry.outputs.measurements import Measurements
 
 
 def preparation(files: ScanFiles) -> str:
-    record = read_json(files.record("measure"))
-    if "tissues" in record["given"]:
+    scan = Measurements.read(files)
+    if scan.own_tissues:
         return "given tissue labels"
-    if "brain_mask" in record["given"]:
+    if scan.own_brain_mask:
         return "a given brain mask"
-    return "a stripped brain" if record["stripped"] else "a whole head"
+    return "a stripped brain" if scan.stripped else "a whole head"

@@ -1,6 +1,5 @@
 """Refusing a model that does not fit today's maps, with the command that fits it again."""
 
-import csv
 import json
 import shlex
 from collections.abc import Iterator, Mapping
@@ -9,14 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.identity import scan_name
 from ravenry.cohort.settings import default_settings, merged
 from ravenry.cohort.terms import BY_REQUEST, ICV, Settings
 from ravenry.learning.model import Model
 from ravenry.learning.model_file import changed_algorithms
+from ravenry.learning.training_scans import scans_in
 from ravenry.outputs.analysis_files import TargetFiles
-from ravenry.outputs.files import read_json
+from ravenry.outputs.files import has_content, read_json
 from ravenry.outputs.layout import PROVENANCE, Layout
+from ravenry.outputs.metrics import Metrics
 
 OPERANDS = ("command", "input", "output", "level", "model")
 OPTIONS = {
@@ -43,16 +43,16 @@ def refit_advice(path: Path, model: Model) -> str:
     folder = path.resolve().parent
     root = folder.parent.parent
     files = TargetFiles(root, folder.name)
-    in_study = files.metrics.is_file() and (root / PROVENANCE).is_file()
+    in_study = has_content(files.metrics) and (root / PROVENANCE).is_file()
     last = read_json(root / PROVENANCE)["settings"] if in_study else {}
     if last.get("command") != "run":
         last = {}
-    if last and last["level"] == "group" and model.about["target"] in last["targets"]:
+    if last and last["level"] == "group" and model.description.target in last["targets"]:
         settings, source = last, ""
     else:
         settings = merged(last, _model_settings(model))
         source = " with the settings that the model records"
-        # The model alone is enough for a command, should a file beside it be gone.
+        # If a file of the study is gone, the model's own record still gives a command.
         with suppress(FileNotFoundError):
             settings = merged(settings, _study_settings(files, last) if in_study else {})
     known = bool(last) and Path(last["input"]).exists()
@@ -64,37 +64,30 @@ def refit_advice(path: Path, model: Model) -> str:
 
 
 def _model_settings(model: Model) -> Settings:
-    about = model.about
+    about = model.description
     kinds = {
         name: "classification" if levels else "regression"
-        for name, levels in about["coding"].items()
+        for name, levels in about.coding.items()
         if name != ICV
     }
     return model.scan_settings | {
-        "targets": [about["target"]],
-        "target_kinds": kinds | {about["target"]: about["kind"]},
-        "covariates": about["covariates"],
-        "site": about["site"],
+        "targets": [about.target],
+        "target_kinds": kinds | {about.target: about.kind},
+        "covariates": about.covariates,
+        "site": about.site,
     }
-
-
-def _scans_in(table: Path) -> set[str]:
-    with table.open(encoding="utf-8", newline="") as file:
-        rows = list(csv.DictReader(file, delimiter="\t"))
-    sessions = (None if row["session_id"] == "n/a" else row["session_id"] for row in rows)
-    return set(map(scan_name, (row["participant_id"] for row in rows), sessions, strict=True))
 
 
 def _study_settings(files: TargetFiles, last: Settings) -> Settings:
     """The scans and the validation of the run that made these files, which was not the last."""
-    metrics = read_json(files.metrics)
-    left_out = {entry["scan"]: entry["reason"] for entry in metrics["left_out"]}
+    metrics = Metrics.read(files.metrics)
+    left_out = {entry.scan: entry.reason for entry in metrics.left_out}
     excluded = [scan for scan, reason in left_out.items() if reason.endswith(BY_REQUEST)]
-    learning = dict(metrics["validation"])
+    learning = dict(metrics.validation)
     learning["validation"] = learning.pop("scheme")
     settings = {"exclude": excluded, "learning": learning}
-    scans = _scans_in(files.predictions) | set(left_out)
-    if not last or scans != _scans_in(Layout(files.folder.parents[1], "").scans_table):
+    scans = scans_in(files.predictions) | set(left_out)
+    if not last or scans != scans_in(Layout(files.folder.parents[1], "").scans_table):
         settings["participant_label"] = sorted(scans)
     return settings
 

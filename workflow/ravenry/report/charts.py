@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from ravenry.outputs.metrics import Accuracy, Metrics
 from ravenry.report import phrases as say
 from ravenry.report.claims import chance
 from ravenry.report.figures import BLUE, COLUMN, GREY, SERIES, VERMILION
-from ravenry.report.results import Metrics
 
 DASHES = ("-", "--", "-.", ":")
 # Past this many points, a vector file would be large and slow.
@@ -29,19 +29,10 @@ def wrapped(words: str, width: int) -> str:
     return textwrap.fill(words, width, max_lines=3, placeholder="…")
 
 
-def roc_points(
-    positive: np.ndarray, score: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The false and the true positive rate at each threshold, from (0, 0) to (1, 1)."""
-    # scikit-learn has this, but is slow to import, and the report needs nothing else of it.
-    _, rank = np.unique(-score, return_inverse=True)
-    false, true = (
-        np.r_[0, np.bincount(rank, weights * own).cumsum()] for own in (~positive, positive)
-    )
-    return false / false[-1], true / true[-1]
-
-
 def roc(predictions: pd.DataFrame, classes: Sequence[str]) -> Figure:
+    # Imported here, since it is slow to load and no other figure needs it.
+    from sklearn.metrics import roc_curve
+
     figure, axes = _axes()
     people = predictions["participant_id"]
     weights = 1 / people.map(people.value_counts()).to_numpy()
@@ -49,7 +40,8 @@ def roc(predictions: pd.DataFrame, classes: Sequence[str]) -> Figure:
     curves, labels = [], []
     for index, name in enumerate(classes[1:] if two else classes):
         score = predictions["score" if two else f"score_{name}"].to_numpy()
-        false, true = roc_points((predictions["observed"] == name).to_numpy(), score, weights)
+        positive = (predictions["observed"] == name).to_numpy()
+        false, true, _ = roc_curve(positive, score, sample_weight=weights, drop_intermediate=False)
         colour, dashes = SERIES[index % len(SERIES)], DASHES[index % len(DASHES)]
         curves += axes.plot(false, true, color=colour, ls=dashes, lw=1.8, clip_on=False, zorder=3)
         labels.append(f"AUC {np.trapezoid(true, false):.2f}: {wrapped(name, 18)}")
@@ -106,22 +98,22 @@ def predicted_against_observed(predictions: pd.DataFrame, column: str) -> Figure
 
 
 def _figure_axis(axes: Axes, metrics: Metrics) -> None:
-    if metrics["classes"]:
+    if metrics.classes:
         axes.set_xlabel("Balanced accuracy (%)")
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0, symbol=""))
     else:
-        axes.set_xlabel(wrapped(f"Mean absolute error (units of {metrics['target']})", 44))
+        axes.set_xlabel(wrapped(f"Mean absolute error (units of {metrics.target})", 44))
 
 
 def against_baselines(metrics: Metrics) -> Figure:
     figure, axes = _axes()
-    name = say.main_figure(metrics["kind"])
+    name = say.main_figure(metrics.kind)
     models = models_of(metrics)
-    for row, figures in enumerate(models.values()):
-        colour = GREY if row else BLUE
-        axes.plot(figures[f"{name}_interval"], [row, row], color=colour, lw=2, clip_on=False)
-        axes.plot(figures[name], row, "o", color=colour, ms=7, clip_on=False)
-        axes.text(figures[name], row - 0.14, say.figure(figures, name), ha="center")
+    for row, accuracy in enumerate(models.values()):
+        colour, (value, interval) = GREY if row else BLUE, accuracy.estimate(name)
+        axes.plot(interval, [row, row], color=colour, lw=2, clip_on=False)
+        axes.plot(value, row, "o", color=colour, ms=7, clip_on=False)
+        axes.text(value, row - 0.14, say.figure(accuracy, name), ha="center")
     if (level := chance(metrics)) is not None:
         axes.axvline(level, color=GREY, ls=":", lw=1)
         axes.text(level, -0.62, "chance", ha="center", color="#55616c")
@@ -134,12 +126,11 @@ def against_baselines(metrics: Metrics) -> Figure:
     return figure
 
 
-def models_of(metrics: Metrics) -> dict[str, Metrics]:
+def models_of(metrics: Metrics) -> dict[str, Accuracy]:
     """The figures of the model and then of its baselines, by their labels."""
     return {"Ravenry's model": metrics} | {
-        say.upper_first(say.BASELINE_NAMES[key].removeprefix("a ")): figures
-        for key, figures in metrics["baselines"].items()
-        if figures
+        say.upper_first(label.removeprefix("a ")): accuracy
+        for label, accuracy in say.named_baselines(metrics.baselines).items()
     }
 
 
@@ -160,9 +151,8 @@ def null_distribution(null: np.ndarray, observed: float, p: float) -> Figure:
     return figure
 
 
-def accuracy_null(null: np.ndarray, metrics: Metrics) -> Figure:
-    observed = metrics["accuracy_test"]["statistic"]
-    figure = null_distribution(null, observed, metrics["accuracy_p_value"])
+def accuracy_null(null: np.ndarray, observed: float, p: float, metrics: Metrics) -> Figure:
+    figure = null_distribution(null, observed, p)
     _figure_axis(figure.axes[0], metrics)
     return figure
 

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ravenry.cohort.terms import ICV
+from ravenry.cohort.terms import ICV, Target
 from ravenry.cohort.wording import counted, listing
+from ravenry.outputs.metrics import Confound, Metrics
+from ravenry.outputs.shape_metrics import ShapeMetrics, SkippedShapeTest, VolumeTest
 from ravenry.report import phrases as say
-from ravenry.report.results import MapResult, Metrics, ShapeTest, Structure
+from ravenry.report.results import MapResult, ShapeTest, Structure
 
 MOST_FINDINGS = 3
 NO_PROOF_OF_ABSENCE = "That does not show that there is none."
@@ -24,11 +26,9 @@ def about_maps(result: MapResult, unusable: set[str]) -> list[Claim]:
     """`unusable` scans are named once for the cohort, and not again for each target."""
     metrics = result.metrics
     left_out = {
-        entry["scan"]: entry["reason"]
-        for entry in metrics["left_out"]
-        if entry["scan"] not in unusable
+        entry.scan: entry.reason for entry in metrics.left_out if entry.scan not in unusable
     }
-    classes = metrics["classes"]
+    classes = metrics.classes
     return [
         Claim("Who", _who(metrics)),
         *([Claim("Left out", with_reasons(left_out), caution=True)] if left_out else []),
@@ -38,10 +38,10 @@ def about_maps(result: MapResult, unusable: set[str]) -> list[Claim]:
         Claim("Where?", _location(result)),
         *(
             Claim("Confounding", _confounding(metrics, confound), caution=True)
-            for confound in metrics["confounds"]
-            if confound["confounded"]
+            for confound in metrics.confounds
+            if confound.confounded
         ),
-        *(Claim("Note", note, caution=True) for note in metrics["notes"]),
+        *(Claim("Note", note, caution=True) for note in metrics.notes),
     ]
 
 
@@ -51,10 +51,10 @@ def with_reasons(reasons: dict[str, str]) -> str:
 
 
 def _who(metrics: Metrics) -> str:
-    who = say.people(metrics["people"])
-    if metrics["scans"] > metrics["people"]:
-        who += f" with {counted(metrics['scans'], 'scan')}"
-    sizes = {name: metrics["groups"][name]["people"] for name in metrics["classes"]}
+    who = say.people(metrics.people)
+    if metrics.scans > metrics.people:
+        who += f" with {counted(metrics.scans, 'scan')}"
+    sizes = {name: metrics.groups[name].people for name in metrics.classes}
     return _with_groups(who, sizes) + "."
 
 
@@ -64,55 +64,59 @@ def _with_groups(who: str, sizes: dict[str, int]) -> str:
 
 
 def adjusted_in_tests(metrics: Metrics) -> list[str | None]:
-    return [*metrics["test"]["covariates"], metrics["site"]]
+    return [*metrics.test.covariates, metrics.site]
 
 
 def _difference(metrics: Metrics) -> str:
-    test, target = metrics["test"], metrics["target"]
+    test, target = metrics.test, metrics.target
     evidence = (
-        f"({say.p_phrase(metrics['p_value'], test['permutations'])}; "
+        f"({say.p_phrase(metrics.p_value, test.permutations)}; "
         f"{say.adjusted(adjusted_in_tests(metrics))})"
     )
-    if say.significant(metrics["p_value"]):
-        if metrics["classes"]:
+    if say.significant(metrics.p_value):
+        if metrics.classes:
             return f"The groups differ in brain anatomy {evidence}."
         return f"Brain anatomy varies with {target} {evidence}."
-    sought = "difference between the groups" if metrics["classes"] else f"link with {target}"
+    sought = "difference between the groups" if metrics.classes else f"link with {target}"
     return f"The whole-brain test found no {sought} {evidence}. {NO_PROOF_OF_ABSENCE}"
 
 
 def _is_adjusted(metrics: Metrics) -> bool:
-    return bool(metrics["covariates"]) or len(metrics["sites"]) > 1
+    return bool(metrics.covariates) or len(metrics.sites) > 1
 
 
 def chance(metrics: Metrics) -> float | None:
-    """The main figure without any effect. What a linear adjustment misses can improve it."""
+    """The main figure that is expected without any effect, if that is known.
+
+    With covariates or sites only permutations tell it, since what a linear adjustment leaves of
+    them can still predict the target.
+    """
     if _is_adjusted(metrics):
-        return metrics["accuracy_test"]["null_mean"] if metrics["accuracy_test"] else None
-    return 1 / len(metrics["classes"]) if metrics["classes"] else metrics["chance_mae"]
+        return metrics.accuracy_test.null_mean if metrics.accuracy_test else None
+    return 1 / len(metrics.classes) if metrics.classes else metrics.chance_mae
 
 
 def _accuracy(metrics: Metrics) -> str:
-    name = say.main_figure(metrics["kind"])
-    level, test = chance(metrics), metrics["accuracy_test"]
+    name = say.main_figure(metrics.kind)
+    level, test = chance(metrics), metrics.accuracy_test
     if level is None:
         beside = "where chance after the linear adjustment is unknown"
     elif _is_adjusted(metrics):
-        shown = say.percent(level) if metrics["classes"] else say.number(level)
+        shown = say.percent(level) if metrics.classes else say.number(level)
         beside = f"where chance after the linear adjustment is {shown} (the mean of relabellings)"
-    elif metrics["classes"]:
+    elif metrics.classes:
         beside = f"where chance is {say.percent(level)}"
     else:
         beside = f"where always guessing the median gives {say.number(level)}"
-    if test:
-        evidence = say.p_phrase(metrics["accuracy_p_value"], test["permutations"])
-        tested = say.FIGURES[name][1](test["statistic"])
+    if test and metrics.accuracy_p_value is not None:
+        evidence = say.p_phrase(metrics.accuracy_p_value, test.permutations)
+        tested = say.FIGURES[name][1](test.statistic)
         if tested != say.figure(metrics, name):
             evidence += f"; the test takes one round of folds, which gave {tested}"
     else:
         by = "by its interval and the whole-brain test; "
         evidence = by * (level is not None) + "the permutation test was skipped"
-    verdict = "beats chance" if metrics["beats_chance"] else "is not shown to beat chance"
+    verdict = "beats chance" if metrics.beats_chance else "is not shown to beat chance"
     return (
         f"In people held out from training, the {say.FIGURES[name][0].lower()} is "
         f"{say.estimate(metrics, name)}, {beside}. This {verdict} ({evidence})."
@@ -120,25 +124,23 @@ def _accuracy(metrics: Metrics) -> str:
 
 
 def _baselines(metrics: Metrics) -> str:
-    name = say.main_figure(metrics["kind"])
-    baselines = {key: figures for key, figures in metrics["baselines"].items() if figures}
+    name = say.main_figure(metrics.kind)
     listed = [
-        f"{say.BASELINE_NAMES[key]} gives {say.figure(figures, name)} "
-        f"({say.interval(figures, name)})"
-        for key, figures in baselines.items()
+        f"{label} gives {say.figure(accuracy, name)} ({say.interval(accuracy, name)})"
+        for label, accuracy in say.named_baselines(metrics.baselines).items()
     ]
     text = f"On the same folds, {say.series(listed)}."
-    if "head_size" in baselines and metrics["beats_chance"]:
-        better = 1 if metrics["classes"] else -1
-        ours = min(better * end for end in metrics[f"{name}_interval"])
-        if ours <= max(better * end for end in baselines["head_size"][f"{name}_interval"]):
+    if (head_size := metrics.baselines.head_size) and metrics.beats_chance:
+        better = 1 if metrics.classes else -1
+        ours = min(better * end for end in metrics.estimate(name).interval)
+        if ours <= max(better * end for end in head_size.estimate(name).interval):
             text += " These intervals do not show that the model beats head size alone."
     return text
 
 
 def _location(result: MapResult) -> str:
     metrics = result.metrics
-    if not metrics["voxelwise"]:
+    if not metrics.voxelwise:
         return "The voxel-wise tests were skipped, so nothing can be said about location."
     peaks = result.voxelwise_peaks
     by_voxel = peaks[peaks["max_t_p"] <= say.ALPHA]
@@ -148,7 +150,8 @@ def _location(result: MapResult) -> str:
         adjusted = say.adjusted(adjusted_in_tests(metrics))
         return f"Voxel by voxel, {adjusted} and corrected for the whole brain (max-T): {found}."
     if len(by_cluster):
-        # Two corrections are two chances, and TFCE speaks of an area, not of its voxels.
+        # Weaker evidence: a second correction is a second chance of a false finding, and TFCE
+        # shows an effect in an area and not in each of its voxels.
         found = "; ".join(_tissue_findings(metrics, by_cluster, "tfce_p"))
         return (
             "No single voxel survives correction (max-T). The cluster-sensitive correction (TFCE) "
@@ -162,7 +165,7 @@ def _tissue_findings(metrics: Metrics, peaks: pd.DataFrame, p_column: str) -> li
     findings = []
     for (tissue, more), own in peaks.groupby(["tissue", peaks["statistic"] > 0], sort=False):
         name, top = say.TISSUE_NAMES[str(tissue)], own.iloc[0]
-        if len(metrics["classes"]) > 2:
+        if len(metrics.classes) > 2:
             what = f"{name} differs"
         else:
             what = f"{'more' if more else 'less'} {name} {direction(metrics)}"
@@ -174,78 +177,78 @@ def _tissue_findings(metrics: Metrics, peaks: pd.DataFrame, p_column: str) -> li
 
 def direction(metrics: Metrics, group: str | None = None) -> str:
     """What a positive value of a map stands for, after "more" or "less"."""
-    if metrics["classes"]:
-        return f"in {group or metrics['positive_class']}"
-    return f"with higher {metrics['target']}"
+    if metrics.classes:
+        return f"in {group or metrics.positive_class}"
+    return f"with higher {metrics.target}"
 
 
-def _confounded(metrics: Metrics, confound: Metrics) -> str:
+def _confounded(metrics: Metrics | ShapeMetrics, confound: Confound) -> str:
     return (
-        f"The target {metrics['target']} is confounded with {say.variable(confound['column'])}, "
-        f"which explains {say.percent(confound['explained'])} of its variance "
-        f"({say.p_phrase(confound['p_value'])})."
+        f"The target {metrics.target} is confounded with {say.variable(confound.column)}, "
+        f"which explains {say.percent(confound.explained)} of its variance "
+        f"({say.p_phrase(confound.p_value)})."
     )
 
 
-def shape_confounding(tests: list[ShapeTest]) -> list[Claim]:
-    """Once for each variable, where no analysis of the maps has said it."""
+def shape_confounding(structures: list[Structure], target: Target) -> list[Claim]:
+    """A claim for each confounding variable, for a target that has only shape tests."""
     texts: dict[str, str] = {}
-    for test in tests:
-        for confound in test.metrics.get("confounds", ()):
-            if confound["confounded"]:
+    for structure in structures:
+        if not isinstance(test := structure.tests.get(target), ShapeTest):
+            continue
+        for confound in test.metrics.confounds:
+            if confound.confounded:
                 outcome = (
                     "The tests adjust for it, which also removes part of any true effect."
-                    if confound["column"] in test.adjusted_for
+                    if confound.column in structure.adjusted_for(test.metrics)
                     else "Nothing adjusts for it, so every result may reflect it."
                 )
-                texts[confound["column"]] = f"{_confounded(test.metrics, confound)} {outcome}"
+                texts[confound.column] = f"{_confounded(test.metrics, confound)} {outcome}"
     return [Claim("Confounding", text, caution=True) for text in texts.values()]
 
 
-def _confounding(metrics: Metrics, confound: Metrics) -> str:
-    column, name = confound["column"], say.variable(confound["column"])
+def _confounding(metrics: Metrics, confound: Confound) -> str:
+    column, name = confound.column, say.variable(confound.column)
     text = _confounded(metrics, confound)
-    if confound["adjusted_in_prediction"]:
+    if confound.adjusted_in_prediction:
         return (
             f"{text} The analyses adjust for it, which also removes part of any true effect. "
             "The prediction's adjustment is linear, so judge its accuracy by its permutation test."
         )
     what = "head size" if column == ICV else name
     if column in adjusted_in_tests(metrics):
-        how = "does so only in part" if column == metrics["site"] else "does not"
+        how = "does so only in part" if column == metrics.site else "does not"
         return f"{text} The tests adjust for it; the prediction {how}, so may draw on {what}."
     return f"{text} Nothing adjusts for it, so every result may reflect {what}."
 
 
-def shape_group(metrics: Metrics, name: str) -> str:
+def shape_group(metrics: ShapeMetrics, name: str) -> str:
     """A class, or one end of a continuous target."""
-    return name if metrics["classes"] else f"{name} {metrics['target']}"
+    return name if metrics.classes else f"{name} {metrics.target}"
 
 
-def about_shape(structure: Structure, test: ShapeTest) -> Claim:
-    metrics = test.metrics
-    if not test.ran:
-        return Claim(structure.name, f"Not tested: {metrics['reason']}", caution=True)
-    link = (
-        "differs between the groups" if metrics["classes"] else f"varies with {metrics['target']}"
-    )
-    sought = "difference in" if metrics["classes"] else f"link of {metrics['target']} with"
+def about_shape(structure: Structure, test: ShapeTest | SkippedShapeTest) -> Claim:
+    if isinstance(test, SkippedShapeTest):
+        return Claim(structure.name, f"Not tested: {test.reason}", caution=True)
+    metrics, adjusted_for = test.metrics, structure.adjusted_for(test.metrics)
+    link = "differs between the groups" if metrics.classes else f"varies with {metrics.target}"
+    sought = "difference in" if metrics.classes else f"link of {metrics.target} with"
 
-    def verdict(what: str, result: Metrics) -> str:
-        p = result["p_value_holm"]
-        evidence = f"({'corrected ' if p != result['p_value'] else ''}{say.p_phrase(p)})"
+    def verdict(what: str, result: ShapeMetrics | VolumeTest) -> str:
+        p = result.p_value_holm
+        evidence = f"({'corrected ' if p != result.p_value else ''}{say.p_phrase(p)})"
         if say.significant(p):
             return f"Its {what} {link} {evidence}."
         return f"No {sought} {what} was found {evidence}."
 
-    who = _with_groups(say.people(metrics["n"]), metrics["classes"])
+    who = _with_groups(say.people(metrics.n), metrics.classes)
     text = (
-        f"{verdict('shape', metrics)} {verdict('volume', metrics['volume'])} "
-        f"Tested in {who}, {say.adjusted(test.adjusted_for)}."
+        f"{verdict('shape', metrics)} {verdict('volume', metrics.volume)} "
+        f"Tested in {who}, {say.adjusted(adjusted_for)}."
     )
-    if say.significant(metrics["volume"]["p_value_holm"]):
-        means = metrics["volume"]["mean_mm3"].items()
+    if say.significant(metrics.volume.p_value_holm):
+        means = metrics.volume.mean_mm3.items()
         sizes = [f"{say.number(mm3)} mm³ for {shape_group(metrics, name)}" for name, mm3 in means]
         text += f" Its unadjusted mean volume is {say.series(sizes)}."
-        text += "" if ICV in test.adjusted_for else " The volume may reflect head size."
-    return Claim(structure.name, " ".join([text, *metrics["notes"]]))
+        text += "" if ICV in adjusted_for else " The volume may reflect head size."
+    return Claim(structure.name, " ".join([text, *metrics.notes]))

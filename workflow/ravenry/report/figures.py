@@ -1,12 +1,12 @@
 """The figures' common look, and saving them as files fit for a paper."""
 
 import base64
+import io
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import matplotlib as mpl
 import numpy as np
@@ -14,12 +14,11 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from ravenry.outputs.files import replacing
-from ravenry.outputs.layout import Layout
 
 # Okabe and Ito's colours, which colour-blind readers tell apart.
 BLUE, VERMILION, GREY = "#0072b2", "#d55e00", "#8a949e"
 SERIES = (BLUE, VERMILION, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-# Over a grey brain the extremes are the brightest; on a lit surface, zero is.
+# Large values must stand out: as bright colours over a grey brain, and dark ones on a lit surface.
 ON_BRAIN = LinearSegmentedColormap.from_list(
     "on brain",
     [
@@ -58,8 +57,31 @@ SAVING: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
+class Drawing:
+    """A figure that is not drawn until it is saved. `name` is that of its files."""
+
+    FORMATS: ClassVar[tuple[str, ...]]
+
+    name: str
+    caption: str
+    draw: Callable[[], Figure]
+
+
+class Chart(Drawing):
+    """A figure that the page shows as it is."""
+
+    FORMATS = ("svg", "pdf", "png")
+
+
+class Still(Drawing):
+    """A picture of something that the page shows in a viewer."""
+
+    FORMATS = ("pdf", "png")
+
+
+@dataclass(frozen=True)
 class Saved:
-    """A saved figure: a file for each format and, if it is shown in the page, its content."""
+    """A saved figure: a file for each format and, for a chart, its SVG as a data URL."""
 
     caption: str
     files: dict[str, Path]
@@ -72,40 +94,43 @@ class Gallery:
 
     folder: Path
 
-    def __truediv__(self, name: str) -> Gallery:
-        return Gallery(self.folder / name)
+    def save(self, drawing: Drawing) -> Saved:
+        contents = _rendered(drawing)
+        for suffix, content in contents.items():
+            with replacing(self._path(drawing, suffix)) as partial:
+                partial.write_bytes(content)
+        return self._saved(drawing, contents.get("svg"))
 
-    def chart(self, name: str, figure: Figure, caption: str) -> Saved:
-        files = self._write(name, figure, ("svg", "pdf", "png"))
-        content = base64.b64encode(files["SVG"].read_bytes()).decode()
-        return Saved(caption, files, f"data:image/svg+xml;base64,{content}")
+    def find(self, drawing: Drawing) -> Saved:
+        """The figure as an earlier step saved it."""
+        svg = self._path(drawing, "svg").read_bytes() if "svg" in drawing.FORMATS else None
+        return self._saved(drawing, svg)
 
-    def picture(self, name: str, figure: Figure, caption: str) -> Saved:
-        """A still of something that the page shows in a viewer."""
-        return Saved(caption, self._write(name, figure, ("pdf", "png")), None)
+    def _path(self, drawing: Drawing, suffix: str) -> Path:
+        return self.folder / f"{drawing.name}.{suffix}"
 
-    def _write(self, name: str, figure: Figure, formats: tuple[str, ...]) -> dict[str, Path]:
-        if engine := figure.get_layout_engine():
-            # Once for all formats: the layout costs more than the drawing.
-            engine.execute(figure)
-            figure.set_layout_engine(None)
-        paths = {suffix: self.folder / f"{name}.{suffix}" for suffix in formats}
-        for suffix, path in paths.items():
-            with replacing(path) as partial:
-                figure.savefig(partial, **SAVING[suffix])
-        return {suffix.upper(): path for suffix, path in paths.items()}
+    def _saved(self, drawing: Drawing, svg: bytes | None) -> Saved:
+        files = {suffix.upper(): self._path(drawing, suffix) for suffix in drawing.FORMATS}
+        source = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}" if svg else None
+        return Saved(drawing.caption, files, source)
 
 
-@contextmanager
-def new_gallery(layout: Layout) -> Iterator[Gallery]:
-    """Draw in the report's style."""
-    folder = layout.figures / "results"
+def _rendered(drawing: Drawing) -> dict[str, bytes]:
+    """The content of each file, in our style whatever the user's matplotlibrc says."""
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
         mpl.rcParams.update(STYLE)
-        # The SVG keeps such text whole, and the browser has more fonts.
+        # Letters that the font lacks still show in the page, where the browser draws the text.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        yield Gallery(folder)
+        figure = drawing.draw()
+        if engine := figure.get_layout_engine():
+            # Laid out once for all formats, since that costs more than the drawing.
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        buffers = {suffix: io.BytesIO() for suffix in drawing.FORMATS}
+        for suffix, buffer in buffers.items():
+            figure.savefig(buffer, format=suffix, **SAVING[suffix])
+    return {suffix: buffer.getvalue() for suffix, buffer in buffers.items()}
 
 
 def ramp(colours: Colormap) -> list[list[int]]:

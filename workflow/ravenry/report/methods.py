@@ -8,10 +8,12 @@ from ravenry.cohort.wording import counted
 from ravenry.features.bilateral import CELL_MM
 from ravenry.features.space import REGION_SIDE
 from ravenry.inference.design import PEOPLE_A_COLUMN
+from ravenry.outputs.metrics import Metrics
+from ravenry.outputs.model_description import ModelDescription
 from ravenry.report import phrases as say
 from ravenry.report.claims import adjusted_in_tests
 from ravenry.report.references import Citations
-from ravenry.report.results import Metrics, Results
+from ravenry.report.results import Results, ShapeTest
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ def describe(results: Results) -> Methods:
     paragraphs = [
         [f"Data were processed with Ravenry {__version__}, run by Snakemake {cite('snakemake')}."]
     ]
-    if results.records:
+    if results.usable_measured:
         paragraphs[0] += [*_tissues(results, cite), *_registration(settings, cite)]
     paragraphs[0].append(_exclusions(results))
     if results.maps:
@@ -46,13 +48,12 @@ def _tissues(results: Results, cite: Citations) -> list[str]:
     name = f"the ICBM 2009a symmetric template {cite('icbm')}"
     if template["t1"]:
         name = f"the template {template['name']}"
-    total = len(results.records)
-    given = [record.get("given", ()) for record in results.records.values()]
-    masks = sum("brain_mask" in own or "tissues" in own for own in given)
-    tissues = sum("tissues" in own for own in given)
+    scans = results.usable_measured.values()
+    masks = sum(scan.own_brain_mask for scan in scans)
+    tissues = sum(scan.own_tissues for scan in scans)
 
     def step(supplied: int, ours: str, theirs: str) -> str:
-        if supplied == total:
+        if supplied == len(scans):
             return f"{theirs} were supplied with the scans."
         return f"{ours}{f'; {supplied:,} scans came with their own' if supplied else ''}."
 
@@ -136,13 +137,13 @@ def _by_target(sentences: dict[str, str]) -> list[str]:
 
 def _prediction(analyses: list[Metrics], cite: Citations) -> list[str]:
     def learner(metrics: Metrics) -> str:
-        if not metrics["classes"]:
+        if not metrics.classes:
             return "the predictor was a kernel ridge regression with a Gaussian kernel."
-        each = ", one for each class against the rest" if len(metrics["classes"]) > 2 else ""
+        each = ", one for each class against the rest" if len(metrics.classes) > 2 else ""
         return f"the classifier was a support vector machine with a Gaussian kernel{each}."
 
     def features(metrics: Metrics) -> str:
-        counts = metrics["validation"]["feature_counts"]
+        counts = metrics.validation.feature_counts
         cells = (
             f"the tissues' densities and shares in {CELL_MM:g} mm cells, averaged over the "
             "hemispheres and weighted by a linear pilot fit"
@@ -156,18 +157,18 @@ def _prediction(analyses: list[Metrics], cite: Citations) -> list[str]:
         after = cite("classification", "classification_in_full")
         text = f"the features were {', or '.join(choices)}, after Davatzikos and others {after}."
         taken = dict.fromkeys(
-            f"{count:,} coefficients a tissue" if (count := own["feature_count"]) else "the cells"
-            for own in metrics["chosen"]
+            f"{count:,} coefficients a tissue" if (count := own.feature_count) else "the cells"
+            for own in metrics.chosen
         )
         return text + f" The model of all scans took {say.series(list(taken))}." * (len(counts) > 1)
 
     def removal(metrics: Metrics) -> str:
         steps = []
-        if metrics["covariates"]:
-            names = say.series([say.variable(name) for name in metrics["covariates"]])
+        if metrics.covariates:
+            names = say.series([say.variable(name) for name in metrics.covariates])
             steps.append(f"the effect of {names} was regressed out linearly")
-        if metrics["site"]:
-            unseen = metrics["validation"]["scheme"] == "leave-site-out"
+        if metrics.site:
+            unseen = metrics.validation.scheme == "leave-site-out"
             steps.append(
                 f"sites{' other than the held-out one' * unseen} were harmonised by ComBat "
                 f"{cite('combat')}, with their means removed in full"
@@ -175,34 +176,32 @@ def _prediction(analyses: list[Metrics], cite: Citations) -> list[str]:
         return f"{say.series(steps)}, by fits to the training folds alone." if steps else ""
 
     def chance(metrics: Metrics) -> str:
-        if not metrics["accuracy_test"]:
+        if not metrics.accuracy_test:
             return ""
         given = (
-            f", conditional on the covariates {cite('conditional')}"
-            if metrics["covariates"]
-            else ""
+            f", conditional on the covariates {cite('conditional')}" if metrics.covariates else ""
         )
         return (
             "prediction was tested against chance by one round of that cross-validation, with one "
             "scan a person and all its choices made anew, on each of "
-            f"{metrics['accuracy_test']['permutations']:,} permutations of the target between "
-            f"people{' within sites' if metrics['site'] else ''}{given}."
+            f"{metrics.accuracy_test.permutations:,} permutations of the target between "
+            f"people{' within sites' if metrics.site else ''}{given}."
         )
 
     return [
         sentence
         for part in (learner, features, _validation, removal, chance)
-        for sentence in _by_target({metrics["target"]: part(metrics) for metrics in analyses})
+        for sentence in _by_target({metrics.target: part(metrics) for metrics in analyses})
     ]
 
 
 def _validation(metrics: Metrics) -> str:
-    chosen = metrics["validation"]
-    scheme = f"{chosen['scheme']} cross-validation"
-    if chosen["scheme"] == "folds":
-        scheme = f"{chosen['folds']}-fold cross-validation"
-        if chosen["repeats"] > 1:
-            scheme += f", with scores averaged over {chosen['repeats']} repeats"
+    validation = metrics.validation
+    scheme = f"{validation.scheme} cross-validation"
+    if validation.scheme == "folds":
+        scheme = f"{validation.folds}-fold cross-validation"
+        if validation.repeats > 1:
+            scheme += f", with scores averaged over {validation.repeats} repeats"
     return (
         f"performance was estimated by {scheme}, with each person's scans in one fold. Features, "
         "regularisation and kernel width were chosen in inner folds of the training data alone."
@@ -211,10 +210,10 @@ def _validation(metrics: Metrics) -> str:
 
 def _whole_brain_test(analyses: list[Metrics], cite: Citations) -> list[str]:
     def test(metrics: Metrics) -> str:
-        own = metrics["test"]
+        own = metrics.test
         session = (
-            f", on each person's {own['session']} usable scan"
-            if metrics["scans"] > metrics["people"]
+            f", on each person's {own.session} usable scan"
+            if metrics.scans > metrics.people
             else ""
         )
         return (
@@ -222,11 +221,11 @@ def _whole_brain_test(analyses: list[Metrics], cite: Citations) -> list[str]:
             f"{cite('kfda', 'deformation')} of the coarse coefficients{session}, taking the "
             f"larger standardised statistic of the whole brain and of its best {REGION_SIDE:g} mm "
             "cube. It was refitted, that choice included, for each of "
-            f"{own['permutations']:,} permutations, "
+            f"{own.permutations:,} permutations, "
             f"{_adjustment(adjusted_in_tests(metrics), cite)}."
         )
 
-    return _by_target({metrics["target"]: test(metrics) for metrics in analyses})
+    return _by_target({metrics.target: test(metrics) for metrics in analyses})
 
 
 def _adjustment(columns: list[str | None], cite: Citations) -> str:
@@ -241,19 +240,19 @@ def _adjustment(columns: list[str | None], cite: Citations) -> str:
 
 def _voxelwise(analyses: list[Metrics], cite: Citations) -> list[str]:
     sentences = []
-    if tests := next((own["voxelwise"] for own in analyses if own["voxelwise"]), None):
+    if tests := next((own.voxelwise for own in analyses if own.voxelwise), None):
         maps = (
-            f"maps smoothed by {tests['smoothing']:g} mm FWHM"
-            if tests["smoothing"]
+            f"maps smoothed by {tests.smoothing:g} mm FWHM"
+            if tests.smoothing
             else "unsmoothed maps"
         )
         sentences.append(
-            f"Voxel-wise tests used {maps}, the same adjustment and {tests['permutations']:,} "
+            f"Voxel-wise tests used {maps}, the same adjustment and {tests.permutations:,} "
             "permutations. The family-wise error over all voxels, the three tissues and both signs "
             f"was controlled by the maximum statistic {cite('max_t')} and, separately, by "
             f"threshold-free cluster enhancement {cite('tfce')}."
         )
-    if any(own["beats_chance"] for own in analyses):
+    if any(own.beats_chance for own in analyses):
         sentences.append(
             "Difference maps average the paths of training scans along the gradient of the "
             f"model's output {cite('classification')}. The paths were taken back to voxels (by the "
@@ -274,16 +273,21 @@ def _shapes(results: Results, cite: Citations) -> list[str]:
         "Shapes were aligned in pose and parameterisation"
         f"{', and scaled to equal volume' if chosen['normalise_volume'] else ''}.",
     ]
-    tests = [test.metrics for own in structures for test in own.tests.values() if test.ran]
+    tests = [
+        test.metrics
+        for own in structures
+        for test in own.tests.values()
+        if isinstance(test, ShapeTest)
+    ]
     if not tests:
         return sentences
     site = results.study.settings["site"]
     sentences += _by_target(
         {
-            own["target"]: f"coefficients to degree {chosen['test_degree']} were tested by a "
+            own.target: f"coefficients to degree {chosen['test_degree']} were tested by a "
             f"leave-one-out kernel Fisher discriminant {cite('kfda', 'deformation')}, refitted for "
-            f"each of {own['permutations']:,} permutations, with one scan a person, "
-            f"{_adjustment([*own['covariates'], site], cite)}."
+            f"each of {own.permutations:,} permutations, with one scan a person, "
+            f"{_adjustment([*own.covariates, site], cite)}."
             for own in tests
         }
     )
@@ -292,23 +296,22 @@ def _shapes(results: Results, cite: Citations) -> list[str]:
         sentences.append(
             f"P-values were corrected across structures by Holm's method {cite('holm')}."
         )
-    if any(own.get("split_tests") for own in tests):
+    if any(own.split_tests for own in tests):
         sentences.append(
             "Secondary split-sample tests used exact permutation and bootstrap distributions "
             f"{cite('exact')}."
         )
-    if any(own["deformation"] for own in tests):
-        sentences.append(
-            "Differences were drawn by discriminative deformation, through pre-images of steps "
-            f"along the discriminant {cite('deformation')}."
-        )
+    sentences.append(
+        "Differences were drawn by discriminative deformation, through pre-images of steps "
+        f"along the discriminant {cite('deformation')}."
+    )
     return sentences
 
 
-def _saved_model(model: Metrics, settings: Settings, cite: Citations) -> list[str]:
-    learner = "support vector machine" if model["classes"] else "kernel ridge regression"
+def _saved_model(model: ModelDescription, settings: Settings, cite: Citations) -> list[str]:
+    learner = "support vector machine" if model.classes else "kernel ridge regression"
     return [
-        f"{_wavelets(settings)}, and {model['target']} was predicted by a saved {learner} "
-        f"{cite('classification')}, trained on {say.people(model['people'])}, "
-        f"{say.adjusted([*model['covariates'], model['site']])}."
+        f"{_wavelets(settings)}, and {model.target} was predicted by a saved {learner} "
+        f"{cite('classification')}, trained on {say.people(model.people)}, "
+        f"{say.adjusted([*model.covariates, model.site])}."
     ]

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from ravenry.cohort.terms import ICV
 from ravenry.inference.permutations import SIGNIFICANT
+from ravenry.outputs.metrics import Accuracy, Baselines
 
 ALPHA = SIGNIFICANT
 TISSUE_NAMES = {"GM": "grey matter", "WM": "white matter", "CSF": "CSF"}
-BASELINE_NAMES = {"linear_voxels": "a linear model on voxels", "head_size": "head size alone"}
 CORRECTION_NAMES = {"max_t": "max-T", "tfce": "TFCE"}
 
 
@@ -18,7 +17,7 @@ def significant(p: float | None) -> bool:
 
 
 def p_number(p: float) -> str:
-    """Two significant digits, or as many as keep p on its own side of the threshold."""
+    """Two significant digits, or more where rounding would carry p across the threshold."""
     digits = 2
     while significant(float(f"{p:.{digits}g}")) != significant(p):
         digits += 1
@@ -71,16 +70,28 @@ def main_figure(kind: str) -> str:
     return "balanced_accuracy" if kind == "classification" else "mae"
 
 
-def figure(metrics: dict[str, Any], name: str) -> str:
-    return FIGURES[name][1](metrics[name])
+def figure(accuracy: Accuracy, name: str) -> str:
+    return FIGURES[name][1](accuracy.estimate(name).value)
 
 
-def interval(metrics: dict[str, Any], name: str) -> str:
-    return " to ".join(map(FIGURES[name][1], metrics[f"{name}_interval"]))
+def interval(accuracy: Accuracy, name: str) -> str:
+    return " to ".join(map(FIGURES[name][1], accuracy.estimate(name).interval))
 
 
-def estimate(metrics: dict[str, Any], name: str) -> str:
-    return f"{figure(metrics, name)} (95% interval {interval(metrics, name)})"
+def estimate(accuracy: Accuracy, name: str) -> str:
+    return f"{figure(accuracy, name)} (95% interval {interval(accuracy, name)})"
+
+
+def named_baselines(baselines: Baselines) -> dict[str, Accuracy]:
+    named = {
+        "head size alone": baselines.head_size,
+        "a linear model on voxels": baselines.linear_voxels,
+    }
+    return {name: accuracy for name, accuracy in named.items() if accuracy}
+
+
+def tissue_label(tissue: str) -> str:
+    return upper_first(TISSUE_NAMES[tissue])
 
 
 def series(words: Sequence[object], last: str = "and") -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ravenry.anatomy.quality import FIGURES, severity
+from ravenry.outputs.files import has_content
 from ravenry.report import tables
 from ravenry.report.links import link
 from ravenry.report.results import Results
@@ -26,17 +27,18 @@ class QualitySection:
 def build(results: Results) -> QualitySection:
     scans = results.study.scans
     if results.command == "shape":
-        # Each structure's table of fits has the figures.
+        # Masks have no QC figures but those in each structure's own table of fits.
         distances = [own.fits["distance_from_mean_mm"] for own in results.structures]
         worst = pd.DataFrame(distances, columns=scans.index).max()
         return QualitySection(Table(tables.scan_columns(tables.worst_first(scans, worst))), 0, 0)
     figures = pd.DataFrame(
-        [record["qc"] | record["volumes"] for record in results.measured.values()],
+        [scan.figures for scan in results.measured.values()],
         index=list(results.measured),
         columns=list(FIGURES),
     ).reindex(scans.index)
     scans = tables.worst_first(scans, severity(figures))
-    shown = figures.loc[scans.index].round(4)  # or a stray voxel would set a column's decimals
+    # Rounded, or one tiny value in a column of zeros would give it many decimals.
+    shown = figures.loc[scans.index].round(4)
     columns = [
         tables.numbers(figure.label, shown[name], figure.unit, figure.meaning)
         for name, figure in FIGURES.items()
@@ -53,12 +55,12 @@ def _pictures(results: Results, names: pd.Index) -> tuple[list[str | None], int]
     room, embedded = EMBEDDED_BYTES, 0
     for name in names:
         path = layout.scan(name).qc_picture
-        if name not in results.measured or not path.exists():
+        if name not in results.measured or not has_content(path):
             sources.append(None)
         elif room > 0:
             content = path.read_bytes()
             room, embedded = room - len(content), embedded + 1
             sources.append(f"data:image/jpeg;base64,{base64.b64encode(content).decode()}")
         else:
-            sources.append(link(layout.root, path))
+            sources.append(link(layout, path))
     return sources, embedded

@@ -6,16 +6,19 @@ import pandas as pd
 
 from ravenry.cohort.terms import USABLE, Target
 from ravenry.cohort.wording import counted, listing
+from ravenry.learning.training_scans import TRAINED_ON
 from ravenry.outputs.jobs import Study
+from ravenry.outputs.metrics import Metrics
+from ravenry.outputs.model_description import ModelDescription
 from ravenry.report import phrases as say
 from ravenry.report.claims import Claim, about_maps, about_shape, shape_confounding, with_reasons
-from ravenry.report.results import Metrics, Results
+from ravenry.report.results import Results
 
 SYNTHETIC = (
     "These scans are synthetic: they were generated from the template, with a planted difference. "
     "They show how Ravenry works, and nothing about real people."
 )
-# The command line lists these scans itself, last of all.
+# The terminal's lines leave this claim out, since the command ends with its own list of them.
 UNUSABLE = "Not usable"
 ATLAS_SHAPES = (
     "Shapes taken from the atlas lean towards the template's. They are weaker evidence than "
@@ -50,6 +53,8 @@ def answers(results: Results) -> list[Answer]:
     found = [_cohort(results), *(_target(results, target) for target in results.study.targets)]
     if results.model:
         found.append(_predictions(results.model, results.predictions, results.study.scans))
+    problems = [Claim("Not predicted", why, caution=True) for why in results.predict_problems]
+    found.append(Answer("Predictions", "quality", problems))
     return [answer for answer in found if answer.claims]
 
 
@@ -62,8 +67,8 @@ def _cohort(results: Results) -> Answer:
         claims.append(Claim(UNUSABLE, with_reasons(unusable), caution=True))
     if flagged := _reasons(scans[scans["status"] == "flagged"]):
         claims.append(Claim("Flagged but kept", with_reasons(flagged), caution=True))
-    stripped = sum(record["stripped"] for record in results.records.values())
-    if 0 < stripped < len(results.records):
+    stripped = sum(scan.stripped for scan in results.usable_measured.values())
+    if 0 < stripped < len(results.usable_measured):
         text = (
             f"{stripped:,} of the scans came with the skull removed, and the others as whole "
             "heads. CSF and intracranial volume then differ by preprocessing, not only by anatomy."
@@ -112,15 +117,15 @@ def _target(results: Results, target: Target) -> Answer:
         claims = about_maps(result, unusable) + shapes
         return Answer(title, result.anchor, claims, _headline_figures(result.metrics))
     problems = [Claim("Not analysed", why, caution=True) for why in results.problems(target)]
-    shapes += shape_confounding([structure.tests[target] for structure in tested])
+    shapes += shape_confounding(tested, target)
     return Answer(title, "shapes" if shapes else "quality", problems + shapes)
 
 
 def _headline_figures(metrics: Metrics) -> tuple[tuple[str, str], ...]:
-    question = "a difference" if metrics["classes"] else "a link"
-    names = ("balanced_accuracy", "auc") if metrics["classes"] else ("mae", "r2")
+    question = "a difference" if metrics.classes else "a link"
+    names = ("balanced_accuracy", "auc") if metrics.classes else ("mae", "r2")
     return (
-        (say.p_phrase(metrics["p_value"]), f"Whole-brain test of {question}"),
+        (say.p_phrase(metrics.p_value), f"Whole-brain test of {question}"),
         *(
             (
                 say.figure(metrics, name),
@@ -131,31 +136,39 @@ def _headline_figures(metrics: Metrics) -> tuple[tuple[str, str], ...]:
     )
 
 
-def _predictions(model: Metrics, table: pd.DataFrame, scans: pd.DataFrame) -> Answer:
+def _predictions(model: ModelDescription, table: pd.DataFrame, scans: pd.DataFrame) -> Answer:
     done = table[table["predicted"].notna()]
     values = done["predicted"]
     if done.empty:
         outcome = "No scan could be predicted."
-    elif model["classes"]:
-        counts = [f"{(values == name).sum():,} as {name}" for name in model["classes"]]
+    elif model.classes:
+        counts = [f"{(values == name).sum():,} as {name}" for name in model.classes]
         outcome = f"{counted(len(done), 'scan')}: {say.series(counts)}."
     else:
         span = " to ".join(say.number(end) for end in sorted({values.min(), values.max()}))
         outcome = f"{counted(len(done), 'scan')}: {span}."
-    name = say.main_figure(model["kind"])
+    name = say.main_figure(model.kind)
     trust = (
-        f"It was trained on {say.people(model['people'])}. In their cross-validation its "
-        f"{say.FIGURES[name][0].lower()} was {say.estimate(model['cross_validation'], name)}. "
+        f"It was trained on {say.people(model.people)}. In their cross-validation its "
+        f"{say.FIGURES[name][0].lower()} was {say.estimate(model.cross_validation, name)}. "
         "Expect worse on scans from other scanners or populations. This is no diagnosis."
     )
     claims = [Claim("Predicted", outcome), Claim("The model", trust)]
-    if not model["beats_chance"]:
+    if not model.beats_chance:
         text = "The model was not shown to beat chance, so its predictions may mean nothing."
         claims.append(Claim("Caution", text, caution=True))
+    reasons = table["reason"].fillna("")
+    if trained := list(table.index[reasons.str.endswith(TRAINED_ON)]):
+        text = (
+            f"The model was trained on {len(trained):,} of these scans: {listing(trained)}. Their "
+            "predictions are no test of the model, since it has seen their answers."
+        )
+        claims.append(Claim("Training scans", text, caution=True))
+    table = table.assign(reason=reasons.str.removesuffix(TRAINED_ON).str.removesuffix("; "))
     # What quality control said of a scan is already in the cohort's answer.
-    news = table[table["reason"].fillna("") != scans["reason"].fillna("").reindex(table.index)]
+    news = table[table["reason"] != scans["reason"].fillna("").reindex(table.index)]
     if doubtful := _reasons(news[news["status"] == "flagged"]):
         claims.append(Claim("Doubtful", with_reasons(doubtful), caution=True))
     if missing := _reasons(news[news["predicted"].isna()]):
         claims.append(Claim("Not predicted", with_reasons(missing), caution=True))
-    return Answer(f"Predictions of {model['target']}", "predictions", claims)
+    return Answer(f"Predictions of {model.target}", "predictions", claims)

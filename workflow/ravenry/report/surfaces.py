@@ -112,7 +112,8 @@ def _overlay(axes: Axes, shape: Deformed, faces: np.ndarray, turn: np.ndarray) -
     fill = _lit(solid, np.array(to_rgba(SOLID)))
     outside = (shape.outward[faces].mean(axis=1) < 0) & (_lit(mesh, np.zeros(3))[:, 3] > 0)
     wire = np.tile(to_rgba(WIRE), (outside.sum(), 1))
-    # Nearer than any neighbour of the solid beneath it, but not than a part that hides it.
+    # The mesh is moved a little towards the viewer, so that the solid just beneath it is painted
+    # first. A part of the solid that truly lies in front still hides it.
     lifted = mesh[outside] + [0, 0, 1.5]
     _draw(axes, np.r_[solid, lifted], np.r_[fill, 0 * wire], np.r_[fill, wire])
 

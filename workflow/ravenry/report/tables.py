@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from ravenry.outputs.metrics import SplitTest
 from ravenry.report import phrases as say
 
 WORST_STATUS_FIRST = ("failed", "excluded", "flagged", "ok")
@@ -73,21 +74,19 @@ def left_out(reasons: dict[str, str]) -> Table:
     return Table([words("Scan", reasons, "name"), words("Reason", reasons.values())])
 
 
-def split_tests(metrics: dict[str, Any]) -> Table | None:
+def split_tests(rows: list[SplitTest] | None) -> Table | None:
     """Table 1 of Zhou and others, with a row for each contrast."""
-    if not metrics.get("split_tests"):
+    if not rows:
         return None
-    rows = pd.DataFrame(metrics["split_tests"])
     return Table(
         [
-            words("Groups", (" against ".join(groups) for groups in rows["groups"])),
-            numbers("Training", rows["n_train"], "people", decimals=0),
-            numbers("Held out", rows["n_test"], "people", decimals=0),
-            p_values("Distance of means", rows["distance"], "permutation p"),
-            *(
-                p_values(method.upper(), rows[f"{method}_{test}"], f"{test} p")
-                for method in ("flda", "kfda")
-                for test in ("permutation", "bootstrap")
-            ),
+            words("Groups", (" against ".join(row.groups) for row in rows)),
+            Column("Training", [f"{row.n_train:,}" for row in rows], unit="people"),
+            Column("Held out", [f"{row.n_test:,}" for row in rows], unit="people"),
+            p_values("Distance of means", (row.distance for row in rows), "permutation p"),
+            p_values("FLDA", (row.flda_permutation for row in rows), "permutation p"),
+            p_values("FLDA", (row.flda_bootstrap for row in rows), "bootstrap p"),
+            p_values("KFDA", (row.kfda_permutation for row in rows), "permutation p"),
+            p_values("KFDA", (row.kfda_bootstrap for row in rows), "bootstrap p"),
         ]
     )

@@ -1,11 +1,12 @@
 """The part of the page that sums up volumes.tsv."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from ravenry.cohort.terms import ICV
 from ravenry.report import charts, tables
 from ravenry.report import phrases as say
-from ravenry.report.figures import Gallery, Saved
+from ravenry.report.figures import Chart, Gallery, Saved
 from ravenry.report.results import Results
 from ravenry.report.tables import Table
 
@@ -22,7 +23,7 @@ class VolumeSection:
 
 def build(results: Results, gallery: Gallery) -> VolumeSection:
     volumes = results.volumes
-    figure = charts.tissue_volumes(volumes[list(NAMES)])
+    draw = partial(charts.tissue_volumes, volumes[list(NAMES)])
     names = (say.upper_first(NAMES[name]) if name in NAMES else name for name in volumes.columns)
     quantiles = {"Median": 0.5, "Lower quartile": 0.25, "Upper quartile": 0.75}
     columns = [
@@ -30,6 +31,6 @@ def build(results: Results, gallery: Gallery) -> VolumeSection:
         for label, share in quantiles.items()
     ]
     return VolumeSection(
-        gallery.chart("volumes", figure, "Each usable scan's tissue volumes."),
+        gallery.save(Chart("volumes", "Each usable scan's tissue volumes.", draw)),
         Table([tables.words("Region", names), *columns]),
     )

@@ -1,15 +1,13 @@
 """The fit step: each structure's mask to a surface and its coefficients."""
 
-from dataclasses import asdict
-
 import numpy as np
 
 from ravenry.cohort.errors import UnusableScan
 from ravenry.imaging.io import read_labels
 from ravenry.imaging.volume import Volume
-from ravenry.outputs.files import write_json
-from ravenry.outputs.jobs import Record, ScanJob
-from ravenry.shape import results, spharm
+from ravenry.outputs.jobs import ScanJob
+from ravenry.outputs.shape_fits import FittedShape, NoShape, ScanFits
+from ravenry.shape import spharm
 from ravenry.shape.formats import write_coef, write_ply
 from ravenry.shape.topology import bounds
 
@@ -23,25 +21,22 @@ def run(job: ScanJob) -> None:
     wanted, source = job.settings["shape"]["structures"], job.settings["shape"]["source"]
     if source == "segmentation" and source not in job.inputs:
         raise UnusableScan("no segmentation was given")
+    fits: dict[str, FittedShape | NoShape]
     try:
         image = read_labels(job.inputs.get(source, job.files.atlas))
     except UnusableScan as error:
-        fits = dict.fromkeys(wanted, _excluded(error))
+        fits = dict.fromkeys(wanted, NoShape(reason=str(error)))
     else:
         fits = {name: _fit(job, name, image, labels) for name, labels in wanted.items()}
-    write_json(job.files.record(results.RECORD), {"source": source, "structures": fits})
+    ScanFits(source, fits).write(job.files)
 
 
-def _excluded(error: UnusableScan) -> Record:
-    return {"status": "excluded", "reason": str(error)}
-
-
-def _fit(job: ScanJob, name: str, image: Volume, labels: list[int] | None) -> Record:
+def _fit(job: ScanJob, name: str, image: Volume, labels: list[int] | None) -> FittedShape | NoShape:
     try:
         mask = _mask(image.data, labels)
         fit = spharm.fit_mask(mask, image.affine, job.settings["shape"]["fit_degree"])
     except UnusableScan as error:
-        return _excluded(error)
+        return NoShape(reason=str(error))
     write_ply(job.files.surface(name), spharm.surface(fit.coefficients), spharm.surface_faces())
     write_coef(job.files.coefficients(name), fit.coefficients)
     doubts = []
@@ -55,11 +50,11 @@ def _fit(job: ScanJob, name: str, image: Volume, labels: list[int] | None) -> Re
             f"the fitted surface lies {fit.mean_distance_mm:.2f} mm from the mask on average; "
             "a higher shape.fit_degree follows it more closely"
         )
-    return asdict(fit) | {
-        "coefficients": fit.coefficients.tolist(),
-        "status": "flagged" if doubts else "ok",
-        "reason": "; ".join(doubts) or None,
-    }
+    return FittedShape(
+        **vars(fit) | {"coefficients": fit.coefficients.tolist()},
+        status="flagged" if doubts else "ok",
+        reason="; ".join(doubts) or None,
+    )
 
 
 def _mask(data: np.ndarray, labels: list[int] | None) -> np.ndarray:

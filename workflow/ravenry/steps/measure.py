@@ -1,4 +1,4 @@
-"""The measure stage: RAVENS maps, atlas labels, volumes and QC figures, from the stored warp."""
+"""The measure step: RAVENS maps, atlas labels, volumes and QC figures, from the stored warp."""
 
 from functools import partial
 
@@ -15,6 +15,7 @@ from ravenry.imaging.volume import Volume, move
 from ravenry.outputs.files import read_json, replacing
 from ravenry.outputs.jobs import Record, ScanJob
 from ravenry.outputs.layout import TISSUES
+from ravenry.outputs.measurements import Measurements
 from ravenry.registration.transform import Warp, read_warp
 from ravenry.steps.segmented import read_segmented
 
@@ -63,14 +64,13 @@ def run(job: ScanJob) -> Record:
         name: float(image.data.sum(dtype=float) * image.grid.voxel_volume)
         for name, image in (("gm", gm), ("wm", wm), ("csf", csf), ("icv", mask))
     }
-    figures = _warp_figures(warped, warp, affine, template) | anatomy["qc"]
-    return {
-        "qc": figures,
-        "volumes": volumes | region_volumes(labels, atlas.names),
-        "stripped": anatomy["stripped"],
-        "notes": anatomy["notes"],
-        "given": anatomy["given"],
-    }
+    return Measurements(
+        qc=_warp_figures(warped, warp, affine, template) | anatomy["qc"],
+        volumes=volumes | region_volumes(labels, atlas.names),
+        stripped=anatomy["stripped"],
+        notes=anatomy["notes"],
+        given=anatomy["given"],
+    ).as_record()
 
 
 def _rounded(volume: Volume) -> Volume:

@@ -1,5 +1,6 @@
-"""The cohort stage that applies a saved model to new scans."""
+"""The predict step: a saved model, applied to new scans."""
 
+from copy import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ from ravenry.learning.model import Model
 from ravenry.learning.preparation import preparation
 from ravenry.learning.refit import load_for_new_scans, refit_advice
 from ravenry.learning.tables import score_columns
-from ravenry.outputs.files import write_json, write_table
+from ravenry.learning.training_scans import TRAINED_ON, training_images
+from ravenry.outputs.files import write_table
 from ravenry.outputs.jobs import Study
 
 FAR_OUTSIDE = 0.5  # a covariate's distance from its training range, in widths of that range
@@ -24,20 +26,20 @@ def run(study: Study) -> None:
     """Write a row for every scan: its prediction, or why it has none, and any doubt."""
     path = Path(study.settings["model"])
     model = load_for_new_scans(path)
-    about = model.about
-    if template_digest(study.settings["template"]) != about["template_digest"]:
+    about = model.description
+    if template_digest(study.settings["template"]) != about.template_digest:
         raise InputError(
             f"The model {path} was fitted with another template. Give that one in the settings, "
             f"or refit the model. {refit_advice(path, model)}"
         )
-    wanted = [*about["coding"], *([about["site"]] if about["site"] else [])]
+    wanted = [*about.coding, *([about.site] if about.site else [])]
     variables = study.variables.reindex(
         index=study.scans.index, columns=list(dict.fromkeys(wanted))
     )
 
     table = study.scans[["participant_id", "session_id", "status", "reason"]].astype(object)
     table["distance"] = np.nan
-    scores = {}
+    scores, trained_on = {}, training_images(path, about)
     for scan in table.index[table["status"].isin(USABLE)]:
         covariates, problems = _covariates(model, variables.loc[scan])
         if problems:
@@ -45,19 +47,21 @@ def run(study: Study) -> None:
             continue
         site, doubts = _site(model, variables.loc[scan])
         doubts += _extrapolations(model, variables.loc[scan])
-        if (own := preparation(study.layout.scan(scan))) not in about["preparations"]:
-            doubts.append(f"made from {own}, unlike any training scan")
+        if (kind := preparation(study.layout.scan(scan))) not in about.preparations:
+            doubts.append(f"made from {kind}, unlike any training scan")
         flat = np.load(study.layout.scan(scan).features).reshape(1, -1)
         scores[scan] = model.scores(flat, covariates, np.array([site]))[0]
         table.loc[scan, "distance"] = distance = model.novelty.distances(flat)[0]
         if distance > model.novelty.limit:
             doubts.append(f"far from the training scans ({distance:.1f} times the usual distance)")
+        if study.images[scan] in trained_on:
+            doubts.append(TRAINED_ON)
         if doubts:
             _remark(table, scan, "flagged", doubts)
 
-    stacked = np.reshape(list(scores.values()), (len(scores), len(model.machines)))
-    columns = score_columns(stacked, about["classes"], list(scores))
-    write_json(study.layout.predictions.with_suffix(".json"), about)
+    stacked = np.reshape(list(scores.values()), (len(scores), len(model.predictors)))
+    columns = score_columns(stacked, about.classes, list(scores))
+    replace(about, training_images=None).write(study.layout.predictions.with_suffix(".json"))
     write_table(study.layout.predictions, table.iloc[:, :2].join([columns, table.iloc[:, 2:]]))
 
 
@@ -67,7 +71,7 @@ def _remark(table: pd.DataFrame, scan: str, status: str, reasons: list[str]) -> 
     table.loc[scan, ["status", "reason"]] = [status, "; ".join(known + reasons)]
 
 
-def _index(value: object, levels: list[str]) -> int:
+def _level_index(value: object, levels: list[str]) -> int:
     """Which level a new table means, however it is spelt; -1 for none."""
     meant, known = meaning(level_name(value)), list(map(meaning, levels))
     return known.index(meant) if meant in known else -1
@@ -75,36 +79,36 @@ def _index(value: object, levels: list[str]) -> int:
 
 def _covariates(model: Model, row: pd.Series) -> tuple[np.ndarray, list[str]]:
     values, problems = {}, []
-    for name, levels in model.about["coding"].items():
+    for name, levels in model.description.coding.items():
         value = row[name]
         if pd.isna(value):
             problems.append(f"no value for {name}, which the model adjusts for")
         elif levels is None and isinstance(value, str):
             problems.append(f"{name} is {value}, where the model needs a number")
-        elif levels is not None and _index(value, levels) < 0:
+        elif levels is not None and _level_index(value, levels) < 0:
             problems.append(f"{name} is {value}, and the model knows only {', '.join(levels)}")
         else:
-            values[name] = value if levels is None else levels[_index(value, levels)]
-    coding = {} if problems else model.about["coding"]
+            values[name] = value if levels is None else levels[_level_index(value, levels)]
+    coding = {} if problems else model.description.coding
     return encode(pd.DataFrame(values, index=[0]), coding), problems
 
 
 def _extrapolations(model: Model, row: pd.Series) -> list[str]:
-    """Covariates so far out, as in another unit, that their adjustment would decide the score."""
+    """Covariates far outside the training range, as in another unit, would decide the score."""
     return [
         f"{name} is {row[name]:g}, far outside the training scans' {low:g} to {high:g}"
-        for name, (low, high) in model.about["covariate_ranges"].items()
+        for name, (low, high) in model.description.covariate_ranges.items()
         if max(low - row[name], row[name] - high) > FAR_OUTSIDE * (high - low)
     ]
 
 
 def _site(model: Model, row: pd.Series) -> tuple[int, list[str]]:
-    column = model.about["site"]
+    column = model.description.site
     if not column:
         return 0, []
     if pd.isna(row[column]):
         return -1, [f"no value for {column}, so the scan is not harmonised"]
-    site = _index(row[column], model.about["sites"])
+    site = _level_index(row[column], model.description.sites)
     if site < 0 or (model.regressors and not model.regressors.site_shares[site]):
         return -1, [
             f"the model has not learnt the site {row[column]}, so the scan is not harmonised"

@@ -1,265 +1,294 @@
-"""The cohort stage that analyses one target: do the groups differ, how well, and where."""
-
-from typing import Any
+"""The prediction step: how well the target is predicted, the saved model, and what that uses."""
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from ravenry.cohort.terms import ICV, Settings, Target
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.terms import ICV, Target
 from ravenry.cohort.wording import listing
-from ravenry.features.space import FeatureSpace
 from ravenry.features.store import FeatureStore, read_store
 from ravenry.imaging.compiled import use_threads
-from ravenry.imaging.template import load_atlas, load_template
 from ravenry.imaging.template_sources import template_digest
-from ravenry.inference.association import confounds
 from ravenry.inference.design import Design, prediction_design, testing_design
-from ravenry.inference.peaks import RegionNames
-from ravenry.inference.permutations import SIGNIFICANT
+from ravenry.inference.permutations import SIGNIFICANT, PermutationResult
 from ravenry.learning import baselines, metrics
-from ravenry.learning.classifier import coarse_features
+from ravenry.learning.classifier import Fit
 from ravenry.learning.confounds import has_confounds, small_sites
-from ravenry.learning.kfda import regional_kfda_test
-from ravenry.learning.model import Model, provenance
+from ravenry.learning.difference import difference_maps
+from ravenry.learning.model import Model, processing
 from ravenry.learning.novelty import Novelty
 from ravenry.learning.preparation import preparation
+from ravenry.learning.problems import Problem
 from ravenry.learning.relabelling import too_few_relabellings
-from ravenry.learning.split_tests import split_results
 from ravenry.learning.tables import score_columns
-from ravenry.learning.validation import Procedure, Repeat, most_threads
-from ravenry.outputs.analysis_files import METRICS_FORMAT
-from ravenry.outputs.files import replacing, write_json, write_table
+from ravenry.learning.validation import Procedure, Repeat, Scorer, most_threads
+from ravenry.outputs.analysis_files import TargetFiles
+from ravenry.outputs.files import replacing, write_table
 from ravenry.outputs.jobs import Study
-from ravenry.steps.maps import MapWriter
+from ravenry.outputs.layout import TISSUES
+from ravenry.outputs.metrics import (
+    Accuracy,
+    AccuracyTest,
+    Baselines,
+    DifferenceMap,
+    GroupSize,
+    Hyperparameters,
+    Kfda,
+    Performance,
+    Prediction,
+    Sample,
+    Validation,
+)
+from ravenry.outputs.model_description import ModelDescription
+from ravenry.steps.maps import AnalysisGrid
+from ravenry.steps.obstacles import obstacles
 
-type Result = dict[str, Any]
 
-
-def run(study: Study, target: Target) -> None:
-    """Write the target's folder. Raises InputError where the target cannot be analysed."""
+def run(study: Study) -> None:
+    """Raises InputError where the target cannot be predicted."""
     use_threads(min(study.threads, most_threads(len(study.scans))))
-    # Threads share out whole folds, so that no sum's order depends on their number.
+    # Our own threads share out whole folds, so no sum's order depends on their number.
     with threadpool_limits(1):
-        _analyse(study, target)
+        (target,) = study.targets
+        design, grid = prediction_design(study, target), AnalysisGrid.of(study)
+        paths = [study.layout.scan(scan).features for scan in design.scans]
+        scratch = study.layout.target(target.folder).scratch("prediction")
+        with read_store(paths, scratch, grid.space.coarse_count, grid.space.cells) as store:
+            procedure = Procedure.of(store, design, study.settings["learning"])
+            _predict(study, target, design, procedure, grid)
 
 
-def _analyse(study: Study, target: Target) -> None:
-    settings, files = study.settings, study.layout.target(target.folder)
-    design = prediction_design(study, target)
-    tested = testing_design(study, target, icv=settings["tests"]["adjust_for_icv"])
-    template = load_template(study.layout.template)
-    maps = MapWriter(
-        FeatureSpace.of(template, settings), RegionNames(load_atlas(study.layout.template)), files
+def _predict(
+    study: Study, target: Target, design: Design, procedure: Procedure, grid: AnalysisGrid
+) -> None:
+    files, permutations = study.layout.target(target.folder), _permutations(study)
+    whole_brain = None if permutations else _whole_brain_test(study, target)
+    one_a_person = np.flatnonzero(np.isin(design.scans, testing_design(study, target).scans))
+    # Each part has random numbers of its own, so that its settings do not change another's draws.
+    folds, intervals, relabelled, final = np.random.default_rng(study.settings["seed"]).spawn(4)
+
+    repeats = procedure.repeats(design, folds)
+    scores = procedure.out_of_fold(repeats)
+    performance = _performance(study, procedure, repeats, scores, intervals)
+    if whole_brain:
+        test, beats_chance = None, _beats_chance_by_interval(design, performance, whole_brain)
+    else:
+        test = procedure.permutation_test(design, one_a_person, scores[0], permutations, relabelled)
+        beats_chance = test.p_value <= SIGNIFICANT
+
+    problems, fits = procedure.fit(design, final)
+    contrasts = list(design.classes[-len(fits) :]) or [target.column]
+    sample = _sample(design, target, study.settings["site"])
+    prediction = Prediction(
+        **dict(sample),
+        **dict(performance),
+        accuracy_p_value=test.p_value if test else None,
+        accuracy_test=_accuracy_test(test) if test else None,
+        beats_chance=beats_chance,
+        validation=_validation(procedure),
+        difference_maps=_write_differences(grid, files, procedure.store, contrasts, problems, fits),
+        chosen=list(map(_hyperparameters, contrasts, fits, strict=True)),
+        adjusted_for=_fully_adjusted(study, design),
+        preparations=[preparation(study.layout.scan(scan)) for scan in design.scans],
+        notes=_notes(study, design, one_a_person, _validation(procedure)),
     )
-    cohort = _cohort(design, target, settings)
-    preparations = [preparation(study.layout.scan(scan)) for scan in design.scans]
-    about = cohort | provenance(settings, template_digest(settings["template"]))
-    about |= {"coding": design.coding, "preparations": sorted(set(preparations))}
-    about["covariate_ranges"] = _covariate_ranges(study, design)
-    result: Result = {"format_version": METRICS_FORMAT, **cohort}
-    result |= _learn(study, design, tested, maps, about)
-    result["voxelwise"] = None
-    if settings["tests"]["voxelwise_permutations"]:
-        paths = [study.layout.scan(scan).features for scan in tested.scans]
-        result["voxelwise"] = maps.voxelwise(paths, tested, settings)
-    result["confounds"] = _confounds(study, target, design, preparations)
-    result["left_out"] = [{"scan": scan, "reason": why} for scan, why in design.left_out.items()]
-    result["notes"] = _notes(study, design, tested, result["validation"])
-    write_json(files.metrics, result)
+    prediction.write(files.part("prediction"))
+    with replacing(files.null("prediction")) as partial:
+        np.save(partial, np.abs(test.null) if test else np.empty(0))
+    _write_predictions(study, files, design, scores.mean(axis=0))
+
+    description = _description(study, design, sample, prediction, scores)
+    regressors = problems[0].confounds.coding if problems[0].confounds else None
+    predictors = [fit.machine for fit in fits]
+    model = Model(description.model_dump(), predictors, regressors, Novelty.of(procedure.store))
+    model.save(files.model)
 
 
-def _learn(study: Study, design: Design, tested: Design, maps: MapWriter, about: Result) -> Result:
-    """All that needs the whole cohort's features at hand."""
-    settings, files = study.settings, maps.files
-    paths = [study.layout.scan(scan).features for scan in design.scans]
-    # Apart, so that one step's settings do not change another's draws.
-    folds, intervals, relabelled, final = np.random.default_rng(settings["seed"]).spawn(4)
-    space = maps.space
-    with read_store(paths, files.scratch("features"), space.coarse_count, space.cells) as store:
-        procedure = Procedure.of(store, design, settings["learning"])
-        repeats = procedure.repeats(design, folds)
-        scores = procedure.out_of_fold(repeats)
-        figures = metrics.summary(design, scores.mean(axis=0), intervals)
-        result = figures | {"per_repeat": [metrics.main_figure(design, each) for each in scores]}
-        result |= _baselines(study, procedure, repeats, intervals)
-        group_test, test_null = _group_test(store, space, design, tested, settings)
-        result |= group_test
-        accuracy_test, accuracy_null = _accuracy_test(
-            procedure, design, _rows(design, tested), scores[0], result, settings, relabelled
-        )
-        result |= accuracy_test | _validation(procedure)
-        about = about | {
-            "cross_validation": figures,
-            "beats_chance": result["beats_chance"],
-            "calibration": metrics.calibration(design, scores),
-        }
-        result |= _final_model(procedure, design, maps, about, final)
-    with replacing(files.nulls) as partial:
-        np.savez(partial, test=test_null, accuracy=accuracy_null)
-    table = study.scans.loc[list(design.scans), ["participant_id", "session_id"]]
-    table["observed"] = np.array(design.classes)[design.y] if design.classes else design.y
-    columns = score_columns(scores.mean(axis=0), design.classes, list(design.scans))
-    write_table(files.predictions, table.join(columns))
-    return result
+def _permutations(study: Study) -> int:
+    return study.settings["learning"]["permutations"]
 
 
-def _final_model(
-    procedure: Procedure, design: Design, maps: MapWriter, about: Result, rng: np.random.Generator
-) -> Result:
-    tasks, fits = procedure.fit(design, rng)
-    regressors = tasks[0].confounds.coding if tasks[0].confounds else None
-    machines = [fit.machine for fit in fits]
-    Model(about, machines, regressors, Novelty.of(procedure.store)).save(maps.files.model)
-    contrasts = list(design.classes[-len(fits) :]) or [about["target"]]
-    return {
-        "difference_maps": maps.differences(procedure.store, contrasts, tasks, fits),
-        "chosen": [
-            {"contrast": contrast} | {name: getattr(fit, name) for name in fit.SETTINGS}
-            for contrast, fit in zip(contrasts, fits, strict=True)
-        ],
-    }
+def _whole_brain_test(study: Study, target: Target) -> Kfda:
+    if problems := obstacles(study.layout, "kfda", target):
+        raise InputError(*problems)
+    return Kfda.read(study.layout.target(target.folder).part("kfda"))
 
 
-def _cohort(design: Design, target: Target, settings: Settings) -> Result:
+def _sample(design: Design, target: Target, site: str | None) -> Sample:
     of_people = design.y[design.first_rows]
-    return {
-        "target": target.column,
-        "kind": target.kind,
-        "classes": list(design.classes),
-        "positive_class": design.classes[1] if len(design.classes) == 2 else None,
-        "people": len(of_people),
-        "scans": len(design),
-        "groups": {
-            name: {
-                "people": int(np.sum(of_people == index)),
-                "scans": int(np.sum(design.y == index)),
-            }
+    return Sample(
+        target=target.column,
+        kind=target.kind,
+        classes=list(design.classes),
+        positive_class=design.classes[1] if len(design.classes) == 2 else None,
+        people=len(of_people),
+        scans=len(design),
+        groups={
+            name: GroupSize(people=int(sum(of_people == index)), scans=int(sum(design.y == index)))
             for index, name in enumerate(design.classes)
         },
-        "covariates": list(design.coding),
-        "site": settings["site"],
-        "sites": list(design.site_names),
-    }
+        covariates=list(design.coding),
+        site=site,
+        sites=list(design.site_names),
+    )
 
 
-def _covariate_ranges(study: Study, design: Design) -> Result:
-    numbers = [name for name, levels in design.coding.items() if levels is None]
-    values = study.variables.loc[list(design.scans)]
-    return {name: [float(values[name].min()), float(values[name].max())] for name in numbers}
-
-
-def _validation(procedure: Procedure) -> Result:
-    scheme = vars(procedure.scheme).copy()
-    return {"validation": {"scheme": scheme.pop("name"), **scheme, **vars(procedure.search)}}
-
-
-def _baselines(
-    study: Study, procedure: Procedure, repeats: list[Repeat], rng: np.random.Generator
-) -> Result:
-    design = repeats[0][0]
-    scorers = {"linear_voxels": baselines.linear_voxels(procedure.store.gram())}
-    volumes = study.variables.reindex(index=list(design.scans), columns=[ICV])[ICV]
-    if volumes.notna().all():
-        scorers["head_size"] = baselines.head_size(volumes.to_numpy(float))
-    rivals = {
-        name: metrics.summary(design, procedure.out_of_fold(repeats, scorer).mean(axis=0), rng)
-        for name, scorer in scorers.items()
-    }
-    result: Result = {"baselines": {"head_size": None} | rivals}
-    if not design.classes:
-        guesses = procedure.out_of_fold(repeats, baselines.chance_scores).mean(axis=0)
-        result["chance_mae"] = metrics.main_figure(design, guesses)
-    return result
-
-
-def _rows(design: Design, tested: Design) -> np.ndarray:
-    return np.flatnonzero(np.isin(design.scans, tested.scans))
-
-
-def _group_test(
-    store: FeatureStore, space: FeatureSpace, design: Design, tested: Design, settings: Settings
-) -> tuple[Result, np.ndarray]:
-    values = coarse_features(store, _rows(design, tested), tested)
-    gram, regions = (values @ values.T).astype(float), space.coarse_regions()
-    parts = (values[:, regions == region] for region in np.unique(regions))
-    options = {"permutations": settings["tests"]["permutations"], "seed": settings["seed"]}
-    test = regional_kfda_test(gram, (part @ part.T for part in parts), tested, **options)
-    result: Result = {
-        "p_value": test.p_value,
-        "test": {
-            "statistic": test.statistic,
-            "permutations": len(test.null),
-            "people": len(tested),
-            "session": settings["tests"]["session"],
-            "covariates": list(tested.coding),
-        },
-    }
-    return result | split_results(gram, tested, **options), test.null
-
-
-def _accuracy_test(
+def _performance(
+    study: Study,
     procedure: Procedure,
-    design: Design,
-    rows: np.ndarray,
+    repeats: list[Repeat],
     scores: np.ndarray,
-    figures: Result,
-    settings: Settings,
     rng: np.random.Generator,
-) -> tuple[Result, np.ndarray]:
-    count = settings["learning"]["permutations"]
-    if not count:
-        # After an adjustment, only relabelling tells what chance is. An interval alone is too
-        # narrow, since it leaves out the luck of the training sets.
-        plausible = not has_confounds(design) and figures["p_value"] <= SIGNIFICANT
-        beats = plausible and (
-            figures["balanced_accuracy_interval"][0] > 1 / len(design.classes)
-            if design.classes
-            else figures["mae_interval"][1] < figures["chance_mae"]
-        )
-        return {"accuracy_p_value": None, "accuracy_test": None, "beats_chance": beats}, np.empty(0)
-    test = procedure.permutation_test(design, rows, scores, count, rng)
-    null = np.abs(test.null)
-    described = {"statistic": abs(test.statistic), "permutations": count, "null_mean": null.mean()}
-    return {
-        "accuracy_p_value": test.p_value,
-        "accuracy_test": described,
-        "beats_chance": test.p_value <= SIGNIFICANT,
-    }, null
+) -> Performance:
+    """The figures of the model's (repeats, scans, contrasts) `scores`, and of its baselines."""
+    design = repeats[0][0]
+
+    def scores_of(scorer: Scorer) -> np.ndarray:
+        return procedure.out_of_fold(repeats, scorer).mean(axis=0)
+
+    def accuracy_of(scorer: Scorer) -> Accuracy:
+        return metrics.summary(design, scores_of(scorer), rng)
+
+    # The intervals draw from one generator, so the order of these three fixes their values.
+    accuracy = metrics.summary(design, scores.mean(axis=0), rng)
+    linear_voxels = accuracy_of(baselines.linear_voxels(procedure.store.gram()))
+    icv = study.variables.reindex(index=list(design.scans), columns=[ICV])[ICV]
+    head_size = accuracy_of(baselines.head_size(icv.to_numpy(float))) if icv.notna().all() else None
+    return Performance(
+        **dict(accuracy),
+        per_repeat=[metrics.main_figure(design, each) for each in scores],
+        baselines=Baselines(head_size=head_size, linear_voxels=linear_voxels),
+        chance_mae=None
+        if design.classes
+        else metrics.main_figure(design, scores_of(baselines.chance_scores)),
+    )
 
 
-def _confounds(
-    study: Study, target: Target, design: Design, preparations: list[str]
-) -> list[Result]:
+def _beats_chance_by_interval(design: Design, performance: Performance, whole_brain: Kfda) -> bool:
+    """The verdict where the accuracy has no permutation test.
+
+    After an adjustment, only permutations tell what chance is. An interval alone is too narrow,
+    since it leaves out the luck of the training sets, so the whole-brain test must agree.
+    """
+    if has_confounds(design) or whole_brain.p_value > SIGNIFICANT:
+        return False
+    if performance.chance_mae is None:
+        return performance.estimate("balanced_accuracy").interval[0] > 1 / len(design.classes)
+    return performance.estimate("mae").interval[1] < performance.chance_mae
+
+
+def _accuracy_test(test: PermutationResult) -> AccuracyTest:
+    """An error was tested with a minus sign, so that larger is better."""
+    return AccuracyTest(
+        statistic=abs(test.statistic),
+        permutations=len(test.null),
+        null_mean=np.abs(test.null).mean(),
+    )
+
+
+def _validation(procedure: Procedure) -> Validation:
+    scheme = vars(procedure.scheme).copy()
+    return Validation(scheme=scheme.pop("name"), **scheme, **vars(procedure.search))
+
+
+def _hyperparameters(contrast: str, fit: Fit) -> Hyperparameters:
+    chosen = {name: getattr(fit, name) for name in fit.SETTINGS}
+    return Hyperparameters(contrast=contrast, **chosen)
+
+
+def _fully_adjusted(study: Study, design: Design) -> list[str]:
+    site = study.settings["site"]
     partly = small_sites(design) or study.settings["learning"]["validation"] == "leave-site-out"
-    adjusted = [*design.coding, *([] if partly else [study.settings["site"]])]
-    inputs = {"the kind of input (whole head, stripped, given labels)": preparations}
-    return [
-        found | {"adjusted_in_prediction": found["column"] in adjusted}
-        for found in confounds(study, target, design, inputs)
-    ]
+    return [*design.coding, *([site] if site and not partly else [])]
 
 
-def _notes(study: Study, design: Design, tested: Design, validation: Result) -> list[str]:
-    notes = list(dict.fromkeys([*design.notes, *tested.notes]))
-    asked, used = study.settings["learning"]["folds"], validation["folds"]
-    if validation["scheme"] == "folds" and used < asked:
+def _notes(
+    study: Study, design: Design, one_a_person: np.ndarray, validation: Validation
+) -> list[str]:
+    notes = []
+    asked, used = study.settings["learning"]["folds"], validation.folds
+    if validation.scheme == "folds" and used < asked:
         notes.append(f"There are too few people for {asked} folds, so {used} were used.")
-    if validation["scheme"] == "leave-site-out":
+    if validation.scheme == "leave-site-out":
         notes.append("A held-out site is unseen in training, so its scans are not harmonised.")
     if small := small_sites(design):
         notes.append(
             f"Too few people were scanned at {listing(small)} to harmonise them in every fold, "
             "so the prediction may draw on the site there."
         )
-    if not study.settings["learning"]["permutations"]:
+    if not _permutations(study):
         if has_confounds(design):
             notes.append(
                 "With covariates or sites, only permutations tell whether the prediction beats "
                 "chance. Set learning.permutations above 0."
             )
-    elif too_few_relabellings(design.take(_rows(design, tested))):
+    elif too_few_relabellings(design.take(one_a_person)):
         notes.append(
             "The accuracy cannot be tested against chance: the covariates, the sites or the small "
             "number of people leave almost no other way to assign the target."
         )
     return notes
+
+
+def _description(
+    study: Study, design: Design, sample: Sample, prediction: Prediction, scores: np.ndarray
+) -> ModelDescription:
+    numbers = [name for name, levels in design.coding.items() if levels is None]
+    values = study.variables.loc[list(design.scans)]
+    return ModelDescription(
+        **dict(sample),
+        **dict(processing(study.settings, template_digest(study.settings["template"]))),
+        coding=design.coding,
+        preparations=sorted(set(prediction.preparations)),
+        covariate_ranges={name: (values[name].min(), values[name].max()) for name in numbers},
+        cross_validation=Accuracy.model_validate(dict(prediction)),
+        beats_chance=prediction.beats_chance,
+        calibration=metrics.calibration(design, scores),
+        machines=len(prediction.chosen),
+        training_images=sorted({study.images[scan] for scan in design.scans}),
+    )
+
+
+def _write_predictions(
+    study: Study, files: TargetFiles, design: Design, scores: np.ndarray
+) -> None:
+    table = study.scans.loc[list(design.scans), ["participant_id", "session_id"]]
+    table["observed"] = np.array(design.classes)[design.y] if design.classes else design.y
+    columns = score_columns(scores, design.classes, list(design.scans))
+    write_table(files.predictions, table.join(columns))
+
+
+def _write_differences(
+    grid: AnalysisGrid,
+    files: TargetFiles,
+    store: FeatureStore,
+    contrasts: list[str],
+    problems: list[Problem],
+    fits: list[Fit],
+) -> list[DifferenceMap]:
+    """Write each contrast's maps and all their peaks, and say which file is whose."""
+    written, tables, lengths = [], [], []
+    for index, (contrast, problem, fit) in enumerate(zip(contrasts, problems, fits, strict=True)):
+        number = index if len(contrasts) > 1 else None
+        maps = difference_maps(grid.space, store, problem, fit)
+        lengths.append(length := np.linalg.norm(maps, axis=0))
+        grid.write(files.difference(number), length)
+        for tissue, change in zip(TISSUES, maps, strict=True):
+            grid.write(files.tissue_difference(tissue, number), change)
+        at, table = grid.peaks(length)
+        changes = np.stack([change[at] for change in maps])
+        largest = np.abs(changes).argmax(axis=0)
+        tables.append(
+            table.assign(
+                tissue=np.array(TISSUES)[largest],
+                value=changes[largest, np.arange(len(table))],
+                strength=length[at] / length.max(),
+                contrast=contrast,
+            )
+        )
+        written.append(DifferenceMap(contrast=contrast, file=files.difference(number).name))
+    if len(contrasts) > 1:
+        grid.write(files.difference(), np.max(lengths, axis=0))
+    write_table(files.peaks, pd.concat(tables))
+    return written

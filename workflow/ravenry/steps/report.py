@@ -1,13 +1,15 @@
-"""Writing report.html and its figures."""
+"""The report step: report.html, and the figures that belong to no analysis."""
 
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import jinja2
 
 from ravenry import __version__
+from ravenry.cohort.resources import PACKAGE
 from ravenry.cohort.wording import counted
 from ravenry.imaging.template import load_atlas, load_template
+from ravenry.outputs.analysis_files import FigureFolders
 from ravenry.outputs.files import replacing
 from ravenry.outputs.jobs import Study
 from ravenry.report import (
@@ -21,7 +23,7 @@ from ravenry.report import (
 )
 from ravenry.report import phrases as say
 from ravenry.report.brain_maps import anatomy_for_page
-from ravenry.report.figures import Gallery, new_gallery
+from ravenry.report.figures import Gallery
 from ravenry.report.links import link
 from ravenry.report.results import Results
 
@@ -30,11 +32,10 @@ ROWS_AT_ONCE = 150
 
 
 def run(study: Study) -> None:
-    results = Results(study)
-    with new_gallery(study.layout) as gallery:
-        content = _opening(results) | _maps(results, gallery) | _sections(results, gallery)
+    results, folders = Results(study), FigureFolders(study.layout.figures)
+    content = _opening(results) | _maps(results, folders) | _sections(results, folders)
     pages = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("page")),
+        loader=jinja2.FileSystemLoader(PACKAGE / "report" / "page"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -44,16 +45,16 @@ def run(study: Study) -> None:
         alpha=say.ALPHA,
         counted=counted,
         layout=study.layout,
-        link=lambda path: link(study.layout.root, path),
+        link=partial(link, study.layout),
         rows_at_once=ROWS_AT_ONCE,
     )
-    with replacing(study.layout.report) as partial:
-        partial.write_text(pages.get_template("report.html").render(content), encoding="utf-8")
+    with replacing(study.layout.report) as path:
+        path.write_text(pages.get_template("report.html").render(content), encoding="utf-8")
 
 
 def _opening(results: Results) -> dict[str, Any]:
     study = results.study
-    columns = [results.model["target"]] if results.model else [own.column for own in study.targets]
+    columns = [results.model.target] if results.model else [own.column for own in study.targets]
     people = say.people(study.scans["participant_id"].nunique())
     return {
         "title": TITLES[results.command] + (f": {say.series(columns)}" if columns else ""),
@@ -64,12 +65,12 @@ def _opening(results: Results) -> dict[str, Any]:
     }
 
 
-def _maps(results: Results, gallery: Gallery) -> dict[str, Any]:
+def _maps(results: Results, folders: FigureFolders) -> dict[str, Any]:
     if not results.maps:
         return {"targets": [], "anatomy": None}
     template = load_template(results.study.layout.template)
     sections = [
-        target_section.build(result, template, gallery / target.folder)
+        target_section.build(result, template, Gallery(folders.maps(target.folder)))
         for target, result in results.maps.items()
     ]
     viewed = any(section.voxelwise or section.difference for section in sections)
@@ -81,14 +82,14 @@ def _maps(results: Results, gallery: Gallery) -> dict[str, Any]:
     }
 
 
-def _sections(results: Results, gallery: Gallery) -> dict[str, Any]:
-    structures, model = results.structures, results.model
+def _sections(results: Results, folders: FigureFolders) -> dict[str, Any]:
+    structures, model, gallery = results.structures, results.model, Gallery(folders.cohort)
     return {
         "predictions": model and prediction_section.build(model, results.predictions, gallery),
-        "shapes": [shape_section.build(own, gallery / "shape" / own.name) for own in structures],
+        "shapes": [shape_section.build(structure, folders) for structure in structures],
         "atlas_shapes": summary.ATLAS_SHAPES if any(own.from_atlas for own in structures) else None,
         "equal_volumes": results.study.settings["shape"]["normalise_volume"],
-        "volumes": volume_section.build(results, gallery) if results.records else None,
+        "volumes": volume_section.build(results, gallery) if results.usable_measured else None,
         "quality": quality_section.build(results),
         "methods": methods.describe(results),
     }

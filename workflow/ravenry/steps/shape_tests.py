@@ -1,9 +1,10 @@
-"""One target's tests and deformation, for one structure."""
+"""The shape_tests step: one target's tests and deformation for each structure."""
 
-from dataclasses import dataclass
+from copy import replace
 from pathlib import Path
 
 import numpy as np
+from statsmodels.stats.multitest import multipletests
 
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.terms import Target
@@ -12,7 +13,15 @@ from ravenry.inference.design import Design, testing_design
 from ravenry.learning.kfda import kfda_test
 from ravenry.learning.split_tests import contrasts, mean_difference_test, split_results
 from ravenry.outputs.files import replacing
-from ravenry.outputs.jobs import Record, Study
+from ravenry.outputs.jobs import Study
+from ravenry.outputs.metrics import Confound
+from ravenry.outputs.shape_metrics import (
+    Deformation,
+    ShapeMetrics,
+    ShapeSample,
+    SkippedShapeTest,
+    VolumeTest,
+)
 from ravenry.shape import results
 from ravenry.shape.comparison import (
     GroupDeformation,
@@ -26,67 +35,85 @@ from ravenry.shape.spharm import surface, surface_faces
 EXAMPLES_A_GROUP = 2
 
 
-@dataclass(frozen=True)
-class Shapes:
-    """A structure's aligned coefficients and volumes by scan, and why other scans have none."""
+def run(study: Study) -> None:
+    (target,) = study.targets
+    tests = [_analyse(study, target, name) for name in study.settings["shape"]["structures"]]
+    skipped = [test for test in tests if isinstance(test, SkippedShapeTest)]
+    done = _corrected([test for test in tests if isinstance(test, ShapeMetrics)])
+    for test in [*skipped, *done]:
+        test.write(study.layout.structure(test.structure) / target.folder / results.METRICS)
 
-    name: str
-    coefficients: dict[str, np.ndarray]
-    volumes: dict[str, float]
-    left_out: dict[str, str]
+
+def holm(p_values: list[float]) -> list[float]:
+    return multipletests(p_values, method="holm")[1].tolist()
 
 
-def analyse(study: Study, target: Target, shapes: Shapes) -> Record:
-    """Write the target's null distribution and deformation, and return its metrics."""
-    metrics = {"structure": shapes.name, "target": target.column, "kind": target.kind}
+def _corrected(tests: list[ShapeMetrics]) -> list[ShapeMetrics]:
+    """Shapes and volumes are each corrected for the number of structures that were tested."""
+    shapes = holm([test.p_value for test in tests])
+    volumes = holm([test.volume.p_value for test in tests])
+    return [
+        replace(test, p_value_holm=shape, volume=replace(test.volume, p_value_holm=volume))
+        for test, shape, volume in zip(tests, shapes, volumes, strict=True)
+    ]
+
+
+def _analyse(study: Study, target: Target, structure: str) -> ShapeMetrics | SkippedShapeTest:
+    """Write the null distribution and the deformation. The p-values are not yet corrected."""
+    sample = ShapeSample.read(results.sample_file(study.layout, structure))
     try:
-        design = testing_design(study, target, shapes.coefficients)
+        design = testing_design(study, target, sample.volumes)
     except InputError as error:
-        return metrics | {"status": "skipped", "reason": str(error), "p_value": None}
-    folder = study.layout.structure(shapes.name) / target.folder
+        return SkippedShapeTest(
+            structure=structure, target=target.column, kind=target.kind, reason=str(error)
+        )
+    folder = study.layout.structure(structure) / target.folder
     degree, seed = study.settings["shape"]["test_degree"], study.settings["seed"]
     options = {"permutations": study.settings["tests"]["permutations"], "seed": seed}
-    coefficients = np.array([shapes.coefficients[scan] for scan in design.scans])
+    with np.load(study.layout.structure(structure) / results.ALIGNED) as stored:
+        aligned = dict(zip(stored["scans"], stored["coefficients"], strict=True))
+    coefficients = np.array([aligned[scan] for scan in design.scans])
     features = descriptors(coefficients, degree)
     gram = features @ features.T
-    headline = kfda_test(gram, design, **options)
+    test = kfda_test(gram, design, **options)
     with replacing(folder / results.NULL) as partial:
-        np.save(partial, headline.null)
+        np.save(partial, test.null)
     deformation = discriminative_deformation(coefficients, design, degree, seed)
-    return metrics | {
-        "status": "ok",
-        "reason": None,
-        "p_value": headline.p_value,
-        "statistic": headline.statistic,
-        "permutations": options["permutations"],
-        "n": len(design),
-        "classes": {name: int(np.sum(design.y == i)) for i, name in enumerate(design.classes)},
-        "covariates": list(design.coding),
-        "notes": list(design.notes),
-        "left_out": {scan: shapes.left_out.get(scan, why) for scan, why in design.left_out.items()},
-        "volume": _volume_test(
-            np.array([shapes.volumes[s] for s in design.scans]), design, options
-        ),
+    return ShapeMetrics(
+        structure=structure,
+        target=target.column,
+        kind=target.kind,
+        p_value=test.p_value,
+        p_value_holm=test.p_value,
+        statistic=test.statistic,
+        permutations=options["permutations"],
+        n=len(design),
+        classes={name: int(np.sum(design.y == i)) for i, name in enumerate(design.classes)},
+        covariates=list(design.coding),
+        notes=list(design.notes),
+        left_out={scan: sample.left_out.get(scan, why) for scan, why in design.left_out.items()},
+        volume=_volume_test(np.array([sample.volumes[s] for s in design.scans]), design, options),
         **split_results(gram, design, **options),
-        "confounds": confounds(study, target, design),
-        "deformation": _write_deformation(folder, deformation, np.array(design.scans)),
-    }
+        confounds=[Confound(**found) for found in confounds(study, target, design)],
+        deformation=_write_deformation(folder, deformation, np.array(design.scans)),
+    )
 
 
-def _volume_test(volumes: np.ndarray, design: Design, options: Record) -> Record:
+def _volume_test(volumes: np.ndarray, design: Design, options: dict[str, int]) -> VolumeTest:
     if design.classes:
         groups = {name: design.y == index for index, name in enumerate(design.classes)}
     else:
         (low, high), positive = next(contrasts(design))
         groups = {low: ~positive, high: positive}
     centred = volumes - np.median(volumes)
-    return {
-        "p_value": mean_difference_test(np.outer(centred, centred), design, **options).p_value,
-        "mean_mm3": {name: float(volumes[rows].mean()) for name, rows in groups.items()},
-    }
+    p_value = mean_difference_test(np.outer(centred, centred), design, **options).p_value
+    means = {name: float(volumes[rows].mean()) for name, rows in groups.items()}
+    return VolumeTest(p_value=p_value, p_value_holm=p_value, mean_mm3=means)
 
 
-def _write_deformation(folder: Path, deformation: GroupDeformation, scans: np.ndarray) -> Record:
+def _write_deformation(
+    folder: Path, deformation: GroupDeformation, scans: np.ndarray
+) -> Deformation:
     mean, faces = surface(deformation.original.mean(0)), surface_faces()
     signed, groups = deformation.signed_mm, np.array(deformation.groups)
     write_ply(folder / results.DEFORMATION_MESH, mean, faces, signed_mm=signed)
@@ -114,12 +141,10 @@ def _write_deformation(folder: Path, deformation: GroupDeformation, scans: np.nd
         example_signed_mm=np.float32(movements),
     )
     peak = np.abs(signed).argmax()
-    return {
-        "from": deformation.groups[0],
-        "to": deformation.groups[1],
-        "peak_mm": float(signed[peak]),
-        "peak_position": mean[peak].tolist(),
-    }
+    start, end = deformation.groups
+    return Deformation(
+        start=start, end=end, peak_mm=float(signed[peak]), peak_position=mean[peak].tolist()
+    )
 
 
 def _typical(deformation: GroupDeformation) -> list[int]:

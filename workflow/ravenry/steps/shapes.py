@@ -1,30 +1,27 @@
-"""The cohort's shape stage: every structure aligned, listed and tested for every target."""
+"""The shapes step: each structure's fits are aligned across the cohort, judged and listed."""
 
 from collections import Counter
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ravenry.cohort.terms import USABLE
 from ravenry.imaging.template import load_atlas
-from ravenry.inference.design import usable_scans
-from ravenry.outputs.files import read_json, write_json, write_table
-from ravenry.outputs.jobs import Record, Study
+from ravenry.outputs.files import write_table
+from ravenry.outputs.jobs import Study
+from ravenry.outputs.records import read_record
+from ravenry.outputs.shape_fits import FittedShape, NoShape, ScanFits
+from ravenry.outputs.shape_metrics import ShapeSample, ShapeSummary, StructureSummary
 from ravenry.shape import results
 from ravenry.shape.alignment import Alignment, align
 from ravenry.shape.formats import write_arrays, write_coef, write_ply
 from ravenry.shape.spharm import surface, surface_faces
-from ravenry.shape.structures import structures
-from ravenry.steps.shape_tests import Shapes, analyse
 
-FIGURES = (
-    "mean_distance_mm",
-    "flipped_triangles",
-    "repaired_voxels",
-    "volume_mm3",
-    "area_distortion",
-    "distance_from_mean_mm",
+type Fits = dict[str, FittedShape | NoShape]
+FIT_COLUMNS = (
+    *("status", "reason", "mean_distance_mm", "flipped_triangles"),
+    *("repaired_voxels", "volume_mm3", "area_distortion"),
 )
 # A shape is flagged at this many times the cohort's median distance from the mean.
 FAR_FROM_MEAN = 3.0
@@ -32,125 +29,93 @@ FEWEST_TO_FLAG = 8
 
 
 def run(study: Study) -> None:
-    records = _records(study)
-    by_command = "segmentation" if study.settings["command"] == "shape" else "atlas"
-    source = next((record["source"] for record in records.values()), by_command)
-    wanted = structures(study.settings, source == "segmentation")
-    regions = load_atlas(study.layout.template).names if source == "atlas" else {}
-    entries, cohorts = [], []
-    for name, labels in wanted.items():
-        fits = {scan: _fit_of(study, scan, name, records) for scan in study.scans.index}
-        cohorts.append(_align_structure(study, name, fits))
-        counts = Counter(fit["status"] for fit in fits.values())
-        entries.append(
-            {
-                "name": name,
-                "labels": labels,
-                "source": source,
-                "regions": [regions[label] for label in labels or () if label in regions],
-                "fitted": counts["ok"] + counts["flagged"],
-                "flagged": counts["flagged"],
-                "left_out": counts["excluded"],
-            }
-        )
-    for target in study.targets:
-        metrics = [analyse(study, target, shapes) for shapes in cohorts]
-        tested = [own for own in metrics if own["status"] == "ok"]
-        _add_holm(tested)
-        _add_holm([own["volume"] for own in tested])
-        for own in metrics:
-            write_json(
-                study.layout.structure(own["structure"]) / target.folder / results.METRICS, own
+    settings = study.settings["shape"]
+    regions = load_atlas(study.layout.template).names if settings["source"] == "atlas" else {}
+    by_scan = {scan: _fits_of(study, scan) for scan in study.scans.index}
+    structures = []
+    for name, labels in settings["structures"].items():
+        fits = _align_structure(study, name, {scan: own[name] for scan, own in by_scan.items()})
+        counts = Counter(fit.status for fit in fits.values())
+        structures.append(
+            StructureSummary(
+                name=name,
+                labels=labels,
+                source=settings["source"],
+                regions=[regions[label] for label in labels or () if label in regions],
+                fitted=counts["ok"] + counts["flagged"],
+                flagged=counts["flagged"],
+                left_out=counts["excluded"],
             )
-    chosen = {
-        k: study.settings["shape"][k] for k in ("fit_degree", "test_degree", "normalise_volume")
-    }
-    write_json(study.layout.shapes / results.SUMMARY, {"structures": entries} | chosen)
+        )
+    ShapeSummary(
+        structures=structures,
+        fit_degree=settings["fit_degree"],
+        test_degree=settings["test_degree"],
+        normalise_volume=settings["normalise_volume"],
+    ).write(study.layout.shapes / results.SUMMARY)
 
 
-def of_another_target(study: Study, file: Path) -> bool:
-    """Whether a file of this stage is in the folder of a target that the study no longer has."""
-    folders = file.relative_to(study.layout.shapes).parts[1:-1]
-    current = {results.ALIGNED_FOLDER, *(target.folder for target in study.targets)}
-    return bool(folders) and folders[0] not in current
-
-
-def holm(p_values: np.ndarray) -> np.ndarray:
-    """P-values corrected for their number, by Holm's step-down method."""
-    order = np.argsort(p_values)
-    corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(corrected, 1)
-
-
-def _add_holm(tests: list[Record]) -> None:
-    for test, corrected in zip(tests, holm(np.array([t["p_value"] for t in tests])), strict=True):
-        test["p_value_holm"] = float(corrected)
-
-
-def _records(study: Study) -> dict[str, Record]:
-    """The fits of usable scans. One whose fitting job failed has none."""
-    records = {}
-    for scan in usable_scans(study):
-        if (path := study.layout.scan(scan).record(results.RECORD)).exists():
-            records[scan] = read_json(path)
-            for fit in records[scan]["structures"].values():
-                fit["coefficients"] = np.array(fit.get("coefficients", []))
-    return records
-
-
-def _fit_of(study: Study, scan: str, structure: str, records: dict[str, Record]) -> Record:
-    if scan in records:
-        return records[scan]["structures"][structure]
-    status, reason = study.scans.loc[scan, ["status", "reason"]]
+def _fits_of(study: Study, scan: str) -> Fits:
+    """One scan's fits by structure. Where its job did not end well, any on disk are out of date."""
+    files = study.layout.scan(scan)
+    status, reason = study.scans.at[scan, "status"], study.scans.at[scan, "reason"]
     if status in USABLE:
-        reason = read_json(study.layout.scan(scan).record("fit"))["reason"]
-    return {"status": "excluded", "reason": reason if isinstance(reason, str) else status}
+        record = read_record(files.record("fit"))
+        if record["status"] == "ok":
+            return ScanFits.read(files).structures
+        reason = record["reason"]
+    missing = NoShape(reason=reason if isinstance(reason, str) else str(status))
+    return dict.fromkeys(study.settings["shape"]["structures"], missing)
 
 
-def _align_structure(study: Study, name: str, fits: dict[str, Record]) -> Shapes:
-    """Align the fitted shapes, add what that shows to `fits`, and write the structure's files."""
-    folder = study.layout.structure(name)
-    fitted = {scan: fit for scan, fit in fits.items() if fit["status"] in USABLE}
-    aligned: dict[str, np.ndarray] = {}
+def _align_structure(study: Study, name: str, fits: Fits) -> Fits:
+    """Write the structure's files. Returns the scans' fits, with the unusual ones flagged."""
+    fitted = {scan: fit for scan, fit in fits.items() if isinstance(fit, FittedShape)}
+    distances = {}
     if fitted:
         alignment = align(
-            np.array([fit["coefficients"] for fit in fitted.values()]),
+            np.array([fit.coefficients for fit in fitted.values()]),
             study.settings["shape"]["normalise_volume"],
         )
-        _flag_unusual(list(fitted.values()), alignment)
-        aligned = dict(zip(fitted, alignment.coefficients, strict=True))
-        mean, faces = surface(alignment.coefficients.mean(0)), surface_faces()
-        write_arrays(
-            folder / results.ALIGNED, scans=list(fitted), coefficients=alignment.coefficients
-        )
-        write_arrays(folder / results.MEAN, vertices=np.float32(mean), faces=faces.astype(np.int32))
-        write_ply(folder / results.MEAN_MESH, mean, faces)
-        for scan, shape in aligned.items():
-            write_coef(folder / results.ALIGNED_FOLDER / f"{scan}.coef", shape)
-            write_ply(folder / results.ALIGNED_FOLDER / f"{scan}.ply", surface(shape), faces)
-    table = pd.DataFrame(list(fits.values()), study.scans.index, ["status", "reason", *FIGURES])
+        _write_aligned(study, name, list(fitted), alignment.coefficients)
+        fits = fits | _flagged(fitted, alignment)
+        distances = dict(zip(fitted, alignment.distances_from_mean, strict=True))
+    table = pd.DataFrame(list(map(vars, fits.values())), study.scans.index, list(FIT_COLUMNS))
+    table["distance_from_mean_mm"] = pd.Series(distances, dtype=float)
     people = study.scans[["participant_id", "session_id"]].assign(scan=study.scans.index)
-    write_table(folder / results.FITS, people.join(table))
-    return Shapes(
-        name,
-        aligned,
-        volumes={scan: fit["volume_mm3"] for scan, fit in fitted.items()},
-        left_out={scan: fit["reason"] for scan, fit in fits.items() if scan not in fitted},
-    )
+    write_table(study.layout.structure(name) / results.FITS, people.join(table))
+    ShapeSample(
+        volumes={scan: fit.volume_mm3 for scan, fit in fitted.items()},
+        left_out={scan: fit.reason for scan, fit in fits.items() if isinstance(fit, NoShape)},
+    ).write(results.sample_file(study.layout, name))
+    return fits
 
 
-def _flag_unusual(fits: list[Record], alignment: Alignment) -> None:
+def _write_aligned(study: Study, name: str, scans: list[str], coefficients: np.ndarray) -> None:
+    folder = study.layout.structure(name)
+    mean, faces = surface(coefficients.mean(0)), surface_faces()
+    write_arrays(folder / results.ALIGNED, scans=scans, coefficients=coefficients)
+    write_arrays(folder / results.MEAN, vertices=np.float32(mean), faces=faces.astype(np.int32))
+    write_ply(folder / results.MEAN_MESH, mean, faces)
+    for scan, shape in zip(scans, coefficients, strict=True):
+        write_coef(folder / results.ALIGNED_FOLDER / f"{scan}.coef", shape)
+        write_ply(folder / results.ALIGNED_FOLDER / f"{scan}.ply", surface(shape), faces)
+
+
+def _flagged(fits: dict[str, FittedShape], alignment: Alignment) -> Fits:
+    """The fits that are mirrored or far from the mean, each with that doubt added."""
     distances = alignment.distances_from_mean
     far = (distances > FAR_FROM_MEAN * np.median(distances) + 1e-6) & (len(fits) >= FEWEST_TO_FLAG)
-    for fit, distance, is_far, mirrored in zip(
-        fits, distances, far, alignment.mirrored, strict=True
+    flagged: Fits = {}
+    for (scan, fit), distance, is_far, mirrored in zip(
+        fits.items(), distances, far, alignment.mirrored, strict=True
     ):
-        fit["distance_from_mean_mm"] = distance
         if mirrored:
             doubt = "the shape is a mirror image of the others: are left and right mixed?"
         elif is_far:
             doubt = f"the shape is unlike the others, {distance:.1f} mm from their mean"
         else:
             continue
-        fit |= {"status": "flagged", "reason": "; ".join(filter(None, (fit["reason"], doubt)))}
+        reason = "; ".join(filter(None, (fit.reason, doubt)))
+        flagged[scan] = replace(fit, status="flagged", reason=reason)
+    return flagged

@@ -10,7 +10,8 @@ from ravenry.cohort.wording import listing
 from ravenry.outputs.files import read_json, write_json, write_table
 from ravenry.outputs.jobs import Record, Study
 from ravenry.outputs.layout import Layout
-from ravenry.shape.results import scan_outcome
+from ravenry.outputs.measurements import Measurements
+from ravenry.outputs.shape_fits import ScanFits
 
 type Rows = dict[str, Record]
 TOTALS = ["gm", "wm", "csf", ICV]
@@ -32,7 +33,7 @@ def _remark(row: Record, status: str, *reasons: str | None) -> None:
     row["reason"] = "; ".join(filter(None, (row["reason"], *reasons))) or None
 
 
-def _judge_images(rows: Rows, study: Study) -> dict[str, Record]:
+def _judge_images(rows: Rows, study: Study) -> dict[str, Measurements]:
     """Set the status of each processed scan, and return the measurements of those measured."""
     measured = {}
     for name in study.images:
@@ -41,8 +42,8 @@ def _judge_images(rows: Rows, study: Study) -> dict[str, Record]:
         if last["status"] != "ok":
             _remark(row, last["status"], last["reason"])
             continue
-        measured[name] = record = read_json(files.record("measure"))
-        faults = failures(record["qc"] | record["volumes"])
+        measured[name] = Measurements.read(files)
+        faults = failures(measured[name].figures)
         if faults and name in study.kept:
             _remark(row, "flagged", "kept by the settings", *faults)
         elif faults:
@@ -55,7 +56,7 @@ def _judge_masks(rows: Rows, study: Study) -> None:
         files = study.layout.scan(name)
         record = read_json(files.record("fit"))
         fitted = record["status"] == "ok"
-        verdict = scan_outcome(files) if fitted else (record["status"], record["reason"])
+        verdict = ScanFits.read(files).outcome if fitted else (record["status"], record["reason"])
         _remark(rows[name], *verdict)
 
 
@@ -76,10 +77,10 @@ def _frame(rows: Rows) -> pd.DataFrame:
     return pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), dtype=object))
 
 
-def _write_volumes(scans: pd.DataFrame, measured: dict[str, Record], layout: Layout) -> None:
+def _write_volumes(scans: pd.DataFrame, measured: dict[str, Measurements], layout: Layout) -> None:
     """An unusable scan keeps its row but gets no numbers, which would only look plausible."""
     usable = scans.index[scans["status"].isin(USABLE)]
-    volumes = _frame({name: measured[name]["volumes"] for name in usable})
+    volumes = _frame({name: measured[name].volumes for name in usable})
     volumes = volumes.reindex(columns=list(dict.fromkeys([*TOTALS, *volumes.columns])))
     table = scans[["participant_id", "session_id"]].join(volumes, suffixes=("", " region"))
     write_table(layout.volumes_table, table)
@@ -88,24 +89,27 @@ def _write_volumes(scans: pd.DataFrame, measured: dict[str, Record], layout: Lay
 
 def _image_tables(rows: Rows, study: Study) -> tuple[pd.DataFrame, dict[str, float]]:
     measured = _judge_images(rows, study)
-    usable = {n: r for n, r in measured.items() if rows[n]["status"] in USABLE}
-    figures = {n: r["qc"] | {key: r["volumes"][key] for key in TOTALS} for n, r in usable.items()}
+    usable = {name: scan for name, scan in measured.items() if rows[name]["status"] in USABLE}
+    figures = {
+        name: scan.qc | {total: scan.volumes[total] for total in TOTALS}
+        for name, scan in usable.items()
+    }
     for name, reason in (outliers(_frame(figures)) if figures else {}).items():
         _remark(rows[name], "flagged", reason)
     _flag_copies(rows, study.images)
-    for name, record in measured.items():
-        _remark(rows[name], rows[name]["status"], *record["notes"])
+    for name, scan in measured.items():
+        _remark(rows[name], rows[name]["status"], *scan.notes)
     scans = _frame(rows)
     _write_volumes(scans, measured, study.layout)
-    qc = _frame({n: r["qc"] | {"stripped": r["stripped"]} for n, r in measured.items()})
-    return scans.join(qc), {name: record["volumes"][ICV] for name, record in usable.items()}
+    qc = _frame({name: scan.qc | {"stripped": scan.stripped} for name, scan in measured.items()})
+    return scans.join(qc), {name: scan.volumes[ICV] for name, scan in usable.items()}
 
 
 def run(study: Study) -> Record:
     """Returns the rows and the intracranial volumes, which later steps get in their `Study`."""
     planned = study.scans.astype(object).where(study.scans.notna(), None)
     rows: Rows = {str(name): dict(row) for name, row in planned.to_dict("index").items()}
-    icv = {}
+    icv: dict[str, float] = {}
     if study.settings["command"] == "shape":
         _judge_masks(rows, study)
         _flag_copies(rows, study.images)

@@ -30,7 +30,7 @@ def _of_shapes(setup: Setup) -> bool:
 
 
 def _prediction_reads(setup: Setup) -> tuple[str, ...]:
-    reads = ("template", "atlas.labels", "tables.record", "features.features")
+    reads = ("template", "atlas.labels", "tables.record", "measure.record", "features.features")
     # Without permutations of its own, it beats chance only if the whole-brain test is significant.
     return reads if setup.settings["learning"]["permutations"] else (*reads, "kfda", "kfda.record")
 
@@ -247,8 +247,8 @@ REPORT = Step(
         for name in ("volumes", "predictions")
     ],
     reads=(
-        *("template", "atlas.labels", "features.qc_picture", "tables", "tables.record"),
-        *("predict", "predict.record", "metrics", "metrics.record"),
+        *("template", "atlas.labels", "measure.record", "features.qc_picture"),
+        *("tables", "tables.record", "predict", "predict.record", "metrics", "metrics.record"),
         *("prediction.predictions", "prediction.differences", "prediction.peaks"),
         *("voxelwise.maps", "voxelwise.peaks", "shapes.summary", "shapes.fits", "shapes.mean"),
         *("shape_tests", "figures", "figures.record"),

@@ -1,0 +1,163 @@
+"""Which figures a target's maps have. The figures step draws them, and the page shows them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from ravenry.imaging.io import read_image
+from ravenry.imaging.template import Template
+from ravenry.imaging.volume import Volume
+from ravenry.outputs.analysis_files import CORRECTIONS
+from ravenry.outputs.layout import TISSUES
+from ravenry.report import charts
+from ravenry.report import phrases as say
+from ravenry.report.brain_maps import BrainMap, Scale, still
+from ravenry.report.claims import direction
+from ravenry.report.figures import Chart, Drawing, Still
+from ravenry.report.results import MapResult
+
+PEAKS_IN_A_STILL = 3
+
+
+@dataclass(frozen=True)
+class MapSet:
+    """Maps that are shown together. The column `map` of `peaks` is an index into `maps`."""
+
+    maps: list[BrainMap]
+    peaks: pd.DataFrame
+    stills: list[Drawing]
+
+
+def drawings(result: MapResult, template: Template) -> list[Drawing]:
+    map_sets = voxelwise_maps(result, template), difference_maps(result, template)
+    stills = [drawing for map_set in map_sets if map_set for drawing in map_set.stills]
+    return [*prediction_charts(result), *null_charts(result), *stills]
+
+
+def prediction_charts(result: MapResult) -> list[Chart]:
+    metrics, predictions = result.metrics, result.predictions
+    baselines = Chart(
+        "baselines",
+        "The model and its baselines on the same folds, with 95% intervals.",
+        partial(charts.against_baselines, metrics),
+    )
+    if not (classes := metrics.classes):
+        caption = "Predicted against observed, in the table's units. Dotted: no error."
+        draw = partial(charts.predicted_against_observed, predictions, metrics.target)
+        return [Chart("predicted", caption, draw), baselines]
+    which = f"for telling {classes[1]} from {classes[0]}"
+    if len(classes) > 2:
+        which = "of each class against the rest"
+    return [
+        Chart(
+            "roc", f"ROC curve {which}. Dotted: chance.", partial(charts.roc, predictions, classes)
+        ),
+        Chart(
+            "confusion",
+            "Confusion matrix, in scans. The shading is the share of the row.",
+            partial(charts.confusion, predictions, classes),
+        ),
+        baselines,
+    ]
+
+
+def null_charts(result: MapResult) -> list[Chart]:
+    metrics = result.metrics
+    with np.load(result.files.nulls) as nulls:
+        test, accuracy = nulls["test"], nulls["accuracy"]
+    caption = f"The whole-brain test's null distribution, from {len(test):,} permutations."
+    draw = partial(charts.null_distribution, test, metrics.test.statistic, metrics.p_value)
+    found = [Chart("null_test", caption, draw)]
+    if metrics.accuracy_test and metrics.accuracy_p_value is not None:
+        caption = (
+            f"The prediction's null distribution, from {len(accuracy):,} permutations. Like them, "
+            "the observed value is that of one round of cross-validation."
+        )
+        observed, p = metrics.accuracy_test.statistic, metrics.accuracy_p_value
+        draw = partial(charts.accuracy_null, accuracy, observed, p, metrics)
+        found.append(Chart("null_prediction", caption, draw))
+    return found
+
+
+def voxelwise_maps(result: MapResult, template: Template) -> MapSet | None:
+    """Each tissue's statistic, and for each correction a still through its top peaks."""
+    metrics, files = result.metrics, result.files
+    if not metrics.voxelwise:
+        return None
+    values = [read_image(files.voxelwise(tissue, "stat")) for tissue in TISSUES]
+    if metrics.voxelwise.statistic == "t":
+        towards = direction(metrics)
+        scale = Scale(_limit(values), "t", f"less {towards}", f"more {towards}")
+    else:
+        scale = Scale(_limit(values), "F", "", "the groups differ")
+    maps = [
+        BrainMap(
+            say.tissue_label(tissue),
+            volume,
+            scale,
+            {key: read_image(files.voxelwise(tissue, kind)) for key, kind in CORRECTIONS.items()},
+        )
+        for tissue, volume in zip(TISSUES, values, strict=True)
+    ]
+    peaks = result.voxelwise_peaks
+    peaks = peaks.assign(map=peaks["tissue"].map(TISSUES.index))
+    stills: list[Drawing] = []
+    for key, name in say.CORRECTION_NAMES.items():
+        tops = peaks[peaks[f"{key}_p"] <= say.ALPHA].drop_duplicates("tissue")
+        if len(tops):
+            draw = partial(still, template, _rows(maps, tops), key)
+            stills.append(Still(f"voxelwise_{key}", f"Figure by {name}", draw))
+    return MapSet(maps, peaks, stills)
+
+
+def difference_maps(result: MapResult, template: Template) -> MapSet | None:
+    """Each contrast's change of each tissue. None where it may be all noise."""
+    metrics = result.metrics
+    if not metrics.beats_chance:
+        return None
+    contrasts = [entry.contrast for entry in metrics.difference_maps]
+    several = len(contrasts) > 1
+    peaks = result.peaks
+    contrast = peaks["contrast"].map(contrasts.index) if several else 0
+    peaks = peaks.assign(map=contrast * len(TISSUES) + peaks["tissue"].map(TISSUES.index))
+    maps: list[BrainMap] = []
+    stills: list[Drawing] = []
+    for index, name in enumerate(contrasts):
+        values = [
+            read_image(result.files.tissue_difference(tissue, index if several else None))
+            for tissue in TISSUES
+        ]
+        towards = direction(metrics, name)
+        scale = Scale(_limit(values), "Change of density", f"less {towards}", f"more {towards}")
+        versus = f", {name} against the rest" if several else ""
+        maps += [
+            BrainMap(say.tissue_label(tissue) + versus, volume, scale, {})
+            for tissue, volume in zip(TISSUES, values, strict=True)
+        ]
+        tops = peaks[peaks["map"] // len(TISSUES) == index].head(PEAKS_IN_A_STILL)
+        if len(tops):
+            file = f"difference_class-{index}" if several else "difference"
+            draw = partial(still, template, _rows(maps, tops))
+            stills.append(Still(file, f"Figure{versus}", draw))
+    return MapSet(maps, peaks, stills)
+
+
+def points(peaks: pd.DataFrame) -> list[list[float]]:
+    return peaks[["x", "y", "z"]].to_numpy(float).tolist()
+
+
+def _limit(volumes: Sequence[Volume]) -> float:
+    return max(float(np.abs(volume.data).max()) for volume in volumes) or 1.0
+
+
+def _rows(maps: list[BrainMap], peaks: pd.DataFrame) -> list[tuple[BrainMap, list[float], str]]:
+    """For each peak, the map, the point and the title of a row of slices."""
+    return [
+        (maps[index], point, f"{maps[index].label}: {region}".removesuffix(": "))
+        for index, point, region in zip(
+            peaks["map"], points(peaks), peaks["region"].fillna(""), strict=True
+        )
+    ]
