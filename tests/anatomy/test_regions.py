@@ -10,29 +10,29 @@ RIGHT_HIPPOCAMPUS = 48
 IDENTITY = Warp(np.eye(4), Volume(np.zeros((2, 2, 2, 4), np.float32), np.eye(4)))
 
 
-def hippocampus(template, change):
+def hippocampus(template, atlas, change):
     """Its label in the template's own tissues, once `change` has edited the GM and CSF."""
-    box = bounding_box(template.atlas.data == RIGHT_HIPPOCAMPUS, 6)
+    box = bounding_box(atlas.labels.data == RIGHT_HIPPOCAMPUS, 6)
     gm, wm, csf = (layer.crop(box) for layer in (template.gm, template.wm, template.csf))
     change(gm.data, csf.data, centres(gm.grid).reshape(3, *gm.grid.shape))
-    return label_scan([gm, wm, csf], IDENTITY, template).data == RIGHT_HIPPOCAMPUS, box
+    return label_scan([gm, wm, csf], IDENTITY, template, atlas).data == RIGHT_HIPPOCAMPUS, box
 
 
-def test_the_template_gets_its_own_hippocampus(template):
-    found, box = hippocampus(template, lambda *_: None)
-    drawn = template.atlas.data[box] == RIGHT_HIPPOCAMPUS
+def test_the_template_gets_its_own_hippocampus(template, atlas):
+    found, box = hippocampus(template, atlas, lambda *_: None)
+    drawn = atlas.labels.data[box] == RIGHT_HIPPOCAMPUS
     assert found[drawn].mean() > 0.9
     assert distance_transform_edt(~drawn)[found].max() < 3
 
 
-def test_lost_tissue_is_not_labelled_and_no_thin_sheet_is_left(template):
+def test_lost_tissue_is_not_labelled_and_no_thin_sheet_is_left(template, atlas):
     def hollow(gm, csf, points):
         lost = (points[1] > -25) & (points[1] != -15)
         csf[lost] += gm[lost]
         gm[lost] = 0
 
-    whole, box = hippocampus(template, lambda *_: None)
-    found, _ = hippocampus(template, hollow)
+    whole, box = hippocampus(template, atlas, lambda *_: None)
+    found, _ = hippocampus(template, atlas, hollow)
     y = centres(template.grid.window(box))[1].reshape(found.shape)
     assert whole[y == -15].any() and not found[y > -25].any()
     np.testing.assert_array_equal(found[y < -30], whole[y < -30])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from ravenry.cohort.errors import UnusableScan
-from ravenry.imaging.io import header_doubt, read_image, read_labels, write_image
+from ravenry.imaging.io import orientation_warning, read_image, read_labels, write_image
 from ravenry.imaging.volume import Volume
 
 DATA = np.random.default_rng(0).integers(0, 200, (9, 11, 13)).astype(np.float32)
@@ -52,7 +52,7 @@ def test_every_form_gives_the_same_image(tmp_path, name):
     image = read_image(tmp_path / name).reoriented()
     np.testing.assert_array_equal(image.data, DATA)
     np.testing.assert_allclose(image.affine, AFFINE, atol=1e-4)
-    assert header_doubt(tmp_path / name) is None
+    assert orientation_warning(tmp_path / name) is None
 
 
 def test_voxels_that_are_not_finite_become_zero(tmp_path):
@@ -67,7 +67,7 @@ def test_the_sform_wins_and_the_user_is_told(tmp_path):
     image.set_qform(np.diag([-1, 1.5, 2, 1]), 1)
     nib.save(image, tmp_path / "a.nii")
     np.testing.assert_allclose(read_image(tmp_path / "a.nii").affine, AFFINE)
-    assert "sform was used" in header_doubt(tmp_path / "a.nii")
+    assert "sform was used" in orientation_warning(tmp_path / "a.nii")
 
 
 def huge_header():

@@ -2,20 +2,27 @@ import numpy as np
 import pytest
 
 from ravenry.cohort.errors import InputError
-from ravenry.imaging.io import write_image
+from ravenry.imaging.io import read_labels, write_image
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres, sample, sample_labels
-from ravenry.imaging.template import load_template, save_template
-from ravenry.imaging.template_building import build_template
+from ravenry.imaging.template import load_atlas, load_template, save_atlas, save_template
+from ravenry.imaging.template_building import build_atlas, build_template, landmark_digest
+from ravenry.imaging.template_sources import CEREBRA, landmark_files, template_digest
 from ravenry.imaging.volume import Volume
 
 
-def test_the_atlas_names_the_sides_and_lies_on_the_right_tissues(template):
+def assert_same_layers(found, expected):
+    for name, layer in vars(expected).items():
+        np.testing.assert_array_equal(getattr(found, name).data, layer.data, err_msg=name)
+        np.testing.assert_array_equal(getattr(found, name).affine, layer.affine, err_msg=name)
+
+
+def test_the_atlas_names_the_sides_and_lies_on_the_right_tissues(template, atlas):
     points = np.array([[-26, 26], [-20, -20], [-15, -15]], np.float32)
-    names = [template.names[label] for label in sample_labels(template.atlas, points)]
+    names = [atlas.names[label] for label in sample_labels(atlas.labels, points)]
     assert names == ["Left Hippocampus", "Right Hippocampus"]
-    assert template.gm.data[np.isin(template.atlas.data, (48, 99))].mean() > 0.7
-    assert template.csf.data[template.atlas.data == 41].mean() > 0.7
+    assert template.gm.data[np.isin(atlas.labels.data, (48, 99))].mean() > 0.7
+    assert template.csf.data[atlas.labels.data == 41].mean() > 0.7
 
 
 def test_priors_fill_the_mask_and_depth_is_signed(template):
@@ -24,29 +31,30 @@ def test_priors_fill_the_mask_and_depth_is_signed(template):
     assert np.mean((template.depth.data > 0) == template.mask.data) > 0.99
 
 
-def test_a_saved_template_loads_whole(template, tmp_path):
+def test_a_saved_template_and_atlas_load_whole(template, atlas, tmp_path):
     save_template(template, tmp_path)
-    loaded = load_template(tmp_path)
-    assert (loaded.names, loaded.digest) == (template.names, template.digest)
-    np.testing.assert_array_equal(loaded.nuclei.data, template.nuclei.data)
+    save_atlas(atlas, tmp_path)
+    assert_same_layers(load_template(tmp_path), template)
+    loaded = load_atlas(tmp_path)
+    assert loaded.names == atlas.names
+    np.testing.assert_array_equal(loaded.labels.data, atlas.labels.data)
+    np.testing.assert_array_equal(loaded.labels.affine, atlas.labels.affine)
 
 
-def test_a_users_template_may_have_any_grid_and_scale(template, tmp_path):
+def test_a_users_template_may_have_any_grid_and_scale(template, atlas, tmp_path):
     turned = np.array([[0, 0, -1, 0], [1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
     chosen = {key: tmp_path / f"{key}.nii.gz" for key in ("t1", "gm", "wm", "atlas")}
     for key, scale in (("t1", 700), ("gm", 100), ("wm", 100)):
         coarse = rebin(getattr(template, key), template.grid.at(2)).reoriented(turned)
         write_image(chosen[key], coarse.with_data(coarse.data * scale))
-    write_image(
-        chosen["atlas"], template.atlas.with_data(np.int16(1000) * (template.atlas.data == 99))
-    )
+    write_image(chosen["atlas"], atlas.labels.with_data(np.int16(1000) * (atlas.labels.data == 99)))
     chosen["atlas_names"] = tmp_path / "names.tsv"
     chosen["atlas_names"].write_text("\ufeffindex\tname\r\n1000\tSeahorse\r\n")
     own = build_template(chosen)
     points = centres(template.grid, template.depth.data > 3)[:, ::50]
     assert np.abs(sample(own.t1, points) - sample(template.t1, points)).mean() < 0.03
-    assert own.names == {1000: "Seahorse"}
-    assert own.digest != template.digest
+    assert build_atlas(own, chosen).names == {1000: "Seahorse"}
+    assert template_digest(chosen) != template_digest({})
 
 
 def test_a_template_with_its_head_is_refused(template, tmp_path):
@@ -63,13 +71,58 @@ def test_a_template_outside_mni_space_needs_its_own_atlas(template, tmp_path):
             path,
             Volume(coarse.data, coarse.grid.window((slice(0, 1), slice(4, 5), slice(4, 5))).affine),
         )
+    own = build_template(chosen)
     with pytest.raises(InputError, match="set template.atlas"):
-        build_template(chosen)
+        build_atlas(own, chosen)
 
 
-def test_another_atlas_leaves_the_stock_priors_alone(template, tmp_path):
-    write_image(tmp_path / "atlas.nii.gz", template.atlas.with_data(template.atlas.data == 99))
-    own = build_template({"atlas": tmp_path / "atlas.nii.gz"})
-    assert own.names == {1: "Label 1"}
-    np.testing.assert_array_equal(own.gm.data, template.gm.data)
-    np.testing.assert_array_equal(own.nuclei.data, template.nuclei.data)
+def test_another_atlas_leaves_the_stock_priors_alone(template, atlas, tmp_path):
+    chosen = {"atlas": tmp_path / "atlas.nii.gz"}
+    write_image(chosen["atlas"], atlas.labels.with_data(atlas.labels.data == 99))
+    assert build_atlas(template, chosen).names == {1: "Label 1"}
+    assert_same_layers(build_template(chosen), template)
+
+
+def renamed(folder, old, new):
+    """The stock table of names, with one of them changed."""
+    text = CEREBRA["atlas_names"].read_text(encoding="utf-8")
+    assert old in text
+    (folder / "names.tsv").write_text(text.replace(old, new), encoding="utf-8")
+    return folder / "names.tsv"
+
+
+def test_renaming_the_stock_regions_leaves_the_stock_priors_alone(template, tmp_path):
+    # The priors find the deep nuclei by their names, so this name is one that could matter.
+    chosen = {"atlas_names": renamed(tmp_path, "Thalamus", "Inner chamber")}
+    assert "Left Inner chamber" in build_atlas(template, chosen).names.values()
+    assert_same_layers(build_template(chosen), template)
+    assert landmark_digest(landmark_files(chosen)) == landmark_digest(CEREBRA)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changes"),
+    [
+        ("Hippocampus", "Seahorse", False),
+        ("Thalamus", "THALAMUS proper", False),
+        ("Brainstem", "Brain stem", False),
+        ("Thalamus", "Inner chamber", True),
+        ("Brainstem", "Trunk", True),
+        ("Hippocampus", "Putamen tail", True),
+    ],
+)
+def test_a_name_changes_the_landmarks_only_if_it_makes_or_unmakes_one(tmp_path, old, new, changes):
+    digest = landmark_digest(CEREBRA | {"atlas_names": renamed(tmp_path, old, new)})
+    assert (digest != landmark_digest(CEREBRA)) == changes
+
+
+@pytest.mark.parametrize(
+    ("region", "changes"),
+    [("Hippocampus", False), ("Pallidum", True), ("Putamen", True), ("Brainstem", True)],
+)
+def test_an_erased_voxel_changes_the_landmarks_only_inside_one(atlas, tmp_path, region, changes):
+    labels = read_labels(CEREBRA["atlas"])
+    label = next(label for label, name in atlas.names.items() if region in name)
+    labels.data[tuple(np.argwhere(labels.data == label)[0])] = 0
+    write_image(tmp_path / "edited.nii.gz", labels)
+    digest = landmark_digest(CEREBRA | {"atlas": tmp_path / "edited.nii.gz"})
+    assert (digest != landmark_digest(CEREBRA)) == changes

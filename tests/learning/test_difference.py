@@ -11,8 +11,8 @@ from ravenry.learning.validation import Procedure
 
 def fitted(X, y, width):
     procedure = Procedure(FeatureStore.of(X[:, None]), Search((0,), (10.0,), (width,)), Scheme())
-    (task,), (fit,) = procedure.fit(Design.from_arrays(y), np.random.default_rng(0))
-    return task, fit
+    (problem,), (fit,) = procedure.fit(Design.from_arrays(y), np.random.default_rng(0))
+    return problem, fit
 
 
 def test_the_path_crosses_the_gap_in_the_features_own_units():
@@ -25,7 +25,7 @@ def test_curved_paths_equal_small_steps_along_numerical_gradients():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (80, 2))
     y = (X[:, 1] > X[:, 0] ** 2 + 0.5 * X[:, 0] - 0.3).astype(int)
-    task, fit = fitted(X, y, 0.7)
+    problem, fit = fitted(X, y, 0.7)
 
     def score(points):
         return fit.machine.scores(points, None, None)
@@ -38,4 +38,4 @@ def test_curved_paths_equal_small_steps_along_numerical_gradients():
         going = signs * (signs * (goals - score(points)) > 0)
         points += 0.002 * going[:, None] * direction / np.linalg.norm(direction, axis=1)[:, None]
     expected = signs @ (points - X[fit.support_rows]) / len(points)
-    assert mean_path(task, fit) == pytest.approx(expected, abs=0.1 * np.linalg.norm(expected))
+    assert mean_path(problem, fit) == pytest.approx(expected, abs=0.1 * np.linalg.norm(expected))

@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
-import pywt
 from sklearn.datasets import make_circles
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from ravenry.features.wavelets import WaveletBasis
 from ravenry.learning.estimators import KFDA, QSelector, WaveletFeatures
 
 
@@ -29,14 +27,6 @@ def test_wavelets_keep_the_masked_maps_and_their_inner_products(wavelet):
     assert features.shape[1] < masked.shape[1]
     np.testing.assert_allclose(features @ features.T, masked @ masked.T, rtol=1e-5)
     np.testing.assert_allclose(transformer.inverse_transform(features), masked, atol=1e-5)
-
-
-def test_wavelets_equal_pywavelets_from_coarse_to_fine():
-    image = np.random.default_rng(0).random((16, 24, 16))
-    basis = WaveletBasis(np.ones(image.shape, bool), "db2", 2)
-    expected = pywt.ravel_coeffs(pywt.wavedecn(image, "db2", "periodization", 2))[0]
-    np.testing.assert_allclose(basis.forward(image), expected, atol=1e-5)
-    assert [basis.coarser_than(level) for level in (0, 1, 2, 3)] == [6144, 768, 96, 96]
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1.0, 1e6])

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from ravenry.features import store as store_module
-from ravenry.features.store import FeatureStore, read_store
+from ravenry.features.store import FeatureStore
 from ravenry.inference.design import Design
 from ravenry.learning.problems import problems_of
 from ravenry.learning.ranking import best_features
@@ -27,14 +26,14 @@ def test_one_pass_ranks_as_a_pass_for_each_training_set(regression, confounded):
     y = rng.normal(size=37) if regression else np.arange(37) < 15
     design, store = Design.from_arrays(y, regression=regression, **confounds), FeatureStore.of(X)
     splits = Scheme(folds=3, inner_folds=4).splits(design, rng)
-    tasks = [problems_of(design, split, store.take(np.arange(500)))[0] for split in splits]
-    for task, ranking in zip(tasks, best_features(store, tasks, 30), strict=True):
+    problems = [problems_of(design, split, store.take(np.arange(500)))[0] for split in splits]
+    for problem, ranking in zip(problems, best_features(store, problems, 30), strict=True):
         values = store.take(np.arange(3000))
         if confounded:
-            task.confounds.remove(values)
+            problem.confounds.remove(values)
         for fold, best in enumerate(ranking):
-            rows = task.split.train & (task.split.folds != fold)
-            merit = plain_merit(values[rows].astype(float), task.y[rows], regression)
+            rows = problem.split.train & (problem.split.folds != fold)
+            merit = plain_merit(values[rows].astype(float), problem.y[rows], regression)
             expected = -np.sort(-merit.reshape(2, -1))[:, :30].T
             np.testing.assert_allclose(merit[best], expected, rtol=1e-4)
             assert (best // 1500 == [0, 1]).all()
@@ -47,28 +46,9 @@ def test_constant_and_equal_features_rank_in_their_order():
     X[:, 0, 2000:2500] = (y + rng.normal(size=12))[:, None]
     design = Design.from_arrays(y)
     split = Scheme(inner_folds=0).training(design, y >= 0, y < 0, rng)
-    tasks = problems_of(design, split, X[:, 0])
-    assert list(best_features(FeatureStore.of(X), tasks, 20)[0, -1, :, 0]) == list(
+    problems = problems_of(design, split, X[:, 0])
+    assert list(best_features(FeatureStore.of(X), problems, 20)[0, -1, :, 0]) == list(
         range(2000, 2020)
     )
-    many = best_features(FeatureStore.of(X), tasks, 600)[0, -1, :, 0]
+    many = best_features(FeatureStore.of(X), problems, 600)[0, -1, :, 0]
     assert list(many) == [*range(2000, 2500), *range(100)]
-
-
-def test_a_store_on_disk_equals_one_in_memory(tmp_path, monkeypatch):
-    X = np.random.default_rng(0).normal(size=(9, 3, 700)).astype(np.float32)
-    monkeypatch.setattr(store_module, "MEMORY_BYTES", 0)
-    monkeypatch.setattr(store_module, "CHUNK_BYTES", 9000)
-    centred = (X - X.mean(axis=0)).reshape(9, -1)
-    paths = [tmp_path / f"{scan}.npy" for scan in range(9)]
-    for path, features in zip(paths, X, strict=True):
-        np.save(path, features)
-    with read_store(paths, tmp_path / "scratch", 5) as store:
-        assert store.source.stat().st_size == X.nbytes
-        np.testing.assert_allclose(store.take(np.arange(2100)), centred, atol=1e-6)
-        np.testing.assert_allclose(store.gram(), centred @ centred.T, atol=1e-2)
-        some, rows = store.only(np.array([1, 4, 5])), centred[[1, 4, 5]]
-        np.testing.assert_allclose(some.take(np.arange(2100)), rows, atol=1e-6)
-        np.testing.assert_allclose(some.gram(), rows @ rows.T, atol=1e-2)
-        assert list(store.coarse[4:6]) == [4, 700]
-    assert not (tmp_path / "scratch").exists()

@@ -10,7 +10,7 @@ COSTS = np.array([0.1, 1.0, 100.0])
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_machines_equal_libsvm(seed):
+def test_svms_equal_libsvm(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(60, (2, 5, 200)[seed % 3]))
     X[1] = X[0]

@@ -13,9 +13,9 @@ from ravenry.registration.attributes import (
     edge_types,
     moment_invariants,
 )
-from ravenry.registration.folds import least_jacobian
 from ravenry.registration.forces import VARIANCE_FLOOR, Forces
 from ravenry.registration.transform import Warp
+from ravenry.registration.unfolding import least_jacobian
 
 
 def test_the_correlation_force_is_the_gradient_of_the_correlation():

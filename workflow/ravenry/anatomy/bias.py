@@ -1,18 +1,18 @@
-"""The smooth shading of a scan, as a penalised sum of cosines."""
+"""The bias field, a scan's smooth shading, as a sum of cosines with a roughness penalty."""
 
 import numpy as np
 
 from ravenry.imaging.sampling import sample
-from ravenry.imaging.volume import Volume, move, upright_grid
+from ravenry.imaging.volume import Volume, bounding_grid, move
 
-CELL_MM = 8.0
+BIN_MM = 8.0  # points are pooled in cubes of this side, which makes the fit cheap
 SHORTEST_WAVE_MM = 70.0
-# Waves of this length are fitted at half strength where white matter is dense.
+# Where white matter is dense, the penalty halves the amplitude of cosines of this wavelength.
 HALF_STRENGTH_MM = 70.0
 
 
 class BiasModel:
-    """Fits a log shading field to noisy readings at fixed points (3, n).
+    """Fits the log of the bias field to noisy values at fixed points (3, n).
 
     `to_template` takes the points to the template's axes, so that the fit turns with the head.
     """
@@ -20,36 +20,41 @@ class BiasModel:
     def __init__(self, points: np.ndarray, to_template: np.ndarray) -> None:
         self.points = points
         aligned = move(to_template, points)
-        inside = upright_grid(aligned, CELL_MM)
+        inside = bounding_grid(aligned, BIN_MM)
         # Cosines are flat at the ends of their box, so it reaches well past the brain.
-        cells = inside.window(tuple(slice(-4, size + 4) for size in inside.shape))
-        self.shape, self.affine = cells.shape, np.linalg.solve(to_template, cells.affine)
-        indices = np.rint(move(np.linalg.inv(cells.affine), aligned)).astype(int)
-        self.cell = np.ravel_multi_index(tuple(indices), cells.shape)
-        self.bases, frequencies = [], []
-        for size in cells.shape:
-            orders = np.arange(int(2 * size * CELL_MM / SHORTEST_WAVE_MM) + 1)
-            self.bases.append(np.cos(np.pi * np.outer(np.arange(size) + 0.5, orders) / size))
-            frequencies.append(orders / (2 * size * CELL_MM))
+        bins = inside.window(tuple(slice(-4, size + 4) for size in inside.shape))
+        self.shape, self.affine = bins.shape, np.linalg.solve(to_template, bins.affine)
+        indices = np.rint(move(np.linalg.inv(bins.affine), aligned)).astype(int)
+        self.bin_of_point = np.ravel_multi_index(tuple(indices), bins.shape)
+        self.cosines, frequencies = [], []
+        for size in bins.shape:
+            orders = np.arange(int(2 * size * BIN_MM / SHORTEST_WAVE_MM) + 1)
+            self.cosines.append(np.cos(np.pi * np.outer(np.arange(size) + 0.5, orders) / size))
+            frequencies.append(orders / (2 * size * BIN_MM))
         squared = sum(axis**2 for axis in np.meshgrid(*frequencies, indexing="ij"))
         self.roughness = np.ravel(squared * HALF_STRENGTH_MM**2) ** 2
 
-    def fit(self, readings: np.ndarray, weights: np.ndarray) -> Volume:
-        """The log shading that best explains log ratios (n,) of seen to expected intensity."""
+    def fit(self, log_ratios: np.ndarray, weights: np.ndarray) -> Volume:
+        """The log bias that best explains log ratios (n,) of seen to expected intensity."""
 
-        def by_cell(values: np.ndarray) -> np.ndarray:
-            return np.bincount(self.cell, values, int(np.prod(self.shape))).reshape(self.shape)
+        def by_bin(values: np.ndarray) -> np.ndarray:
+            return np.bincount(self.bin_of_point, values, int(np.prod(self.shape))).reshape(
+                self.shape
+            )
 
-        pairs = [basis[:, :, None] * basis[:, None, :] for basis in self.bases]
-        normal = np.einsum("xyz,xad,ybe,zcf->abcdef", by_cell(weights), *pairs, optimize=True)
-        seen = np.einsum(
-            "xyz,xa,yb,zc->abc", by_cell(weights * readings), *self.bases, optimize=True
+        pairs = [waves[:, :, None] * waves[:, None, :] for waves in self.cosines]
+        normal = np.einsum("xyz,xad,ybe,zcf->abcdef", by_bin(weights), *pairs, optimize=True)
+        right_side = np.einsum(
+            "xyz,xa,yb,zc->abc", by_bin(weights * log_ratios), *self.cosines, optimize=True
         )
-        normal = normal.reshape(seen.size, seen.size) + np.diag(self.roughness * weights.sum() / 8)
-        amounts = np.linalg.solve(normal, seen.ravel()).reshape(seen.shape)
-        field = np.einsum("abc,xa,yb,zc->xyz", amounts, *self.bases, optimize=True)
+        normal = normal.reshape(right_side.size, right_side.size) + np.diag(
+            self.roughness * weights.sum() / 8
+        )
+        amounts = np.linalg.solve(normal, right_side.ravel()).reshape(right_side.shape)
+        field = np.einsum("abc,xa,yb,zc->xyz", amounts, *self.cosines, optimize=True)
         return Volume(field.astype(np.float32), self.affine)
 
 
-def shading_at(log_shading: Volume, points: np.ndarray) -> np.ndarray:
-    return np.exp(sample(log_shading, points, extend=True))
+def bias_at(log_bias: Volume, points: np.ndarray) -> np.ndarray:
+    """The factor by which the bias field brightens the scan at points (3, n)."""
+    return np.exp(sample(log_bias, points, extend=True))

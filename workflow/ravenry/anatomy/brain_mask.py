@@ -10,9 +10,9 @@ from ravenry.imaging.volume import Volume
 REACH_MM = 3.0  # how far beyond the warped template's brain a scan's own may go
 CERTAIN_MM = 6.0  # this deep in the warped template's brain, there is no skull
 BRIDGE_MM = 2.0  # dura and marrow are thinner than twice this, and gyri thicker
-FAT = 1.3  # times white matter
-BONE = 0.5  # times CSF
-SULCUS_MM = 10.0
+FAT = 1.3  # anything brighter than this, times white matter, is fat
+BONE = 0.5  # anything darker than this, times CSF, is bone
+SULCUS_MM = 10.0  # the radius of the closing that takes sulci and cisterns into the mask
 CSF_RIM_MM = 2.0
 # Cortex is where the template has this much tissue, or there is this much white matter nearby.
 LEAST_PRIOR, LEAST_WHITE, NEARBY_MM = 0.2, 0.05, 2.0

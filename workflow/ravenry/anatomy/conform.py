@@ -9,9 +9,11 @@ from ravenry.imaging.volume import Volume
 FINEST_MM3 = 0.2  # smaller voxels are averaged: they cost memory and add nothing at 1 mm
 THICKEST_MM = 8.0
 NARROWEST_MM = 60.0
-ROUNDING = 1e-4  # of the brightest tissue: scaled integers bring a zero back as almost this much
+# Values below this share of the brightest tissue count as 0. A file of scaled integers can turn a
+# true 0 into almost as much.
+ROUNDING = 1e-4
 SAMPLED_VOXELS = 500_000
-BACKGROUND_SHARE = 0.1  # of an image, at the least
+BACKGROUND_SHARE = 0.1  # at least this much of any image is background
 
 
 def conform(scan: Volume) -> Volume:
@@ -25,7 +27,7 @@ def conform(scan: Volume) -> Volume:
     scan = scan.reoriented()
     stride = max(round((scan.data.size / SAMPLED_VOXELS) ** (1 / 3)), 1)
     values = scan.data[::stride, ::stride, ::stride]
-    if offset := _offset(values):
+    if offset := _background_offset(values):
         scan, values = scan.with_data(scan.data - offset), values - offset
     values = values[values > 0]
     if values.size < 1000 or values.min() == values.max():
@@ -44,11 +46,12 @@ def conform(scan: Volume) -> Volume:
     return scan
 
 
-def _offset(values: np.ndarray) -> float:
+def _background_offset(values: np.ndarray) -> float:
     """The background's level where a rescaling, as to z-scores, has moved it off 0; else 0."""
     if values.min() < 0 and (rest := values[values > values.min()]).size:
         lowest, low, top = np.quantile(rest, [0.01, 0.25, 0.999])
-        if low - lowest < (top - low) / 20:  # the rest has air of its own, so this was padding
+        # If the other voxels have a dark background too, the lowest value is only padding.
+        if low - lowest < (top - low) / 20:
             values = rest
     given = values[values != 0]
     if 0 < given.size < (1 - BACKGROUND_SHARE) * values.size:
@@ -59,6 +62,7 @@ def _offset(values: np.ndarray) -> float:
                 "so its true zero is lost. Give the image from before that step"
             )
     lowest, low, top = np.quantile(values, [0.01, BACKGROUND_SHARE, 0.999])
-    # Plain noise is about as wide as it is far from 0, and that of many coils lies a little above.
+    # Ordinary background noise has a spread similar to its level, and with many coils the level is
+    # a little higher. So only a level that is far from 0, and far beyond its spread, is an offset.
     least = (top - low) * (0.01 if low < 0 else 0.2)
     return float(lowest) if abs(low) > max(4 * (low - lowest), least) else 0.0

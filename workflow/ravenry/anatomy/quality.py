@@ -16,11 +16,15 @@ LOW, HIGH, EITHER = -1, 1, 0
 
 
 @dataclass(frozen=True)
-class Figure:
-    """A QC figure, the side on which it is bad, and its limits as (lowest, highest).
+class QcMetric:
+    """One QC figure: how it is described, and which values are bad.
 
-    Outliers are judged on the logarithm, whose spread is taken to be at least `least_spread`, so
-    that a uniform cohort flags no trifles. Figures without one have only their fixed limits.
+    `bad` is the side on which an outlier matters: LOW, HIGH or EITHER. `sound` and `usable` are
+    (lowest, highest): a scan outside the first is flagged, and one outside the second excluded.
+
+    Outliers within a cohort are judged on the figure's logarithm. Its spread counts as at least
+    `least_spread`, so that tiny differences are not flagged in a very uniform cohort. Without a
+    `least_spread`, only the fixed limits apply.
     """
 
     label: str
@@ -33,73 +37,73 @@ class Figure:
 
 
 FIGURES = {
-    "template_fit": Figure(
+    "template_fit": QcMetric(
         "Template fit", "", "Correlation of the warped brain with the template.",
         LOW, 0.02, sound=(0.7, np.inf), usable=(0.6, np.inf),
     ),
-    "noise": Figure(
+    "noise": QcMetric(
         "Noise", "", "Noise in white matter, as a share of its intensity.",
         HIGH, 0.25, sound=(0, 0.12),
     ),
-    "contrast": Figure(
+    "contrast": QcMetric(
         "Contrast", "", "How much darker grey matter is than white, as a share of white.",
         LOW, 0.15, sound=(0.1, np.inf),
     ),
-    "shading": Figure(
+    "shading": QcMetric(
         "Shading", "", "Ratio of the brightest to the darkest part of the bias field.", HIGH, 0.15,
     ),
-    "jacobian_min": Figure(
+    "jacobian_min": QcMetric(
         "Least Jacobian", "", "Least local volume over the template's, head size aside.",
         LOW, 0.4, usable=(0, np.inf),
     ),
-    "jacobian_max": Figure(
+    "jacobian_max": QcMetric(
         "Greatest Jacobian", "", "Most local volume over the template's, head size aside.",
         HIGH, 0.4,
     ),
-    "out_of_view": Figure(
+    "out_of_view": QcMetric(
         "Share of the brain cut off", "", "Share of the brain that is missing from the image.",
         HIGH, sound=(0, 0.01), usable=(0, 0.1),
     ),
-    "voxel_mm": Figure(
+    "voxel_mm": QcMetric(
         "Longest voxel edge", "mm", "Thick slices blur thin cortex into its neighbours.",
         HIGH, 0.15, sound=(0, 4.5),
     ),
-    "icv": Figure(
+    "icv": QcMetric(
         "Intracranial volume", "mm³", "GM, WM and CSF together.",
         EITHER, 0.08, usable=(6e5, 2.6e6),
     ),
-    "gm": Figure("Grey matter", "mm³", "Its volume.", EITHER, 0.08, usable=(2.5e5, 1.4e6)),
-    "wm": Figure("White matter", "mm³", "Its volume.", EITHER, 0.1, usable=(1.5e5, 1.1e6)),
-    "csf": Figure("CSF", "mm³", "Its volume inside the brain mask.", HIGH, 0.25),
+    "gm": QcMetric("Grey matter", "mm³", "Its volume.", EITHER, 0.08, usable=(2.5e5, 1.4e6)),
+    "wm": QcMetric("White matter", "mm³", "Its volume.", EITHER, 0.1, usable=(1.5e5, 1.1e6)),
+    "csf": QcMetric("CSF", "mm³", "Its volume inside the brain mask.", HIGH, 0.25),
 }  # fmt: skip
 
 
-def _described(figure: Figure, value: float) -> str:
+def _described(metric: QcMetric, value: float) -> str:
     number = f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
-    return f"{figure.label} {number} {figure.unit}".strip()
+    return f"{metric.label} {number} {metric.unit}".strip()
 
 
-def _beyond(figure: Figure, value: float, limits: tuple[float, float]) -> str | None:
+def _beyond(metric: QcMetric, value: float, limits: tuple[float, float]) -> str | None:
     if value < limits[0]:
-        return f"{_described(figure, value)} is too low"
-    return f"{_described(figure, value)} is too high" if value > limits[1] else None
+        return f"{_described(metric, value)} is too low"
+    return f"{_described(metric, value)} is too high" if value > limits[1] else None
 
 
 def failures(values: dict[str, float]) -> list[str]:
     """Why a scan with these figures and volumes cannot be used; empty for most."""
-    found = (_beyond(figure, values[name], figure.usable) for name, figure in FIGURES.items())
+    found = (_beyond(metric, values[name], metric.usable) for name, metric in FIGURES.items())
     return [reason for reason in found if reason]
 
 
 def _deviations(qc: pd.DataFrame) -> pd.DataFrame:
     """Robust standard deviations from the cohort's median, towards each figure's bad side."""
     scores = qc[[]].copy()
-    for name, figure in FIGURES.items():
-        if figure.least_spread is not None and name in qc and qc[name].notna().any():
+    for name, metric in FIGURES.items():
+        if metric.least_spread is not None and name in qc and qc[name].notna().any():
             logs = qc[name].astype(float).clip(lower=1e-6).apply(np.log)
             centred = logs - logs.median()
-            z = centred / max(MAD_TO_SD * centred.abs().median(), figure.least_spread)
-            scores[name] = z.abs() if figure.bad == EITHER else z * figure.bad
+            z = centred / max(MAD_TO_SD * centred.abs().median(), metric.least_spread)
+            scores[name] = z.abs() if metric.bad == EITHER else z * metric.bad
     return scores
 
 
@@ -114,11 +118,11 @@ def outliers(qc: pd.DataFrame) -> dict[str, str]:
     flagged = {}
     for scan, values in qc.to_dict("index").items():
         reasons = []
-        for name, figure in FIGURES.items():
-            if name in values and (reason := _beyond(figure, values[name], figure.sound)):
+        for name, metric in FIGURES.items():
+            if name in values and (reason := _beyond(metric, values[name], metric.sound)):
                 reasons.append(reason)
             elif unusual.get(scan, {}).get(name):
-                reasons.append(f"{_described(figure, values[name])} is unusual for this cohort")
+                reasons.append(f"{_described(metric, values[name])} is unusual for this cohort")
         if reasons:
             flagged[str(scan)] = "; ".join(reasons)
     return flagged

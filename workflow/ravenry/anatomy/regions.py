@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.compiled import jit_no_alloc, parallel_for
 from ravenry.imaging.filters import smooth
 from ravenry.imaging.sampling import as_volume, centres
 from ravenry.imaging.template import Atlas, Template
@@ -19,7 +19,8 @@ LEAST_SHARE = 1 / 3
 # Thin ventricles blur into grey matter in an average brain, but they hold none.
 VENTRICLE = re.compile("ventricle", re.IGNORECASE)
 REACH_MM = 1.5  # about the warp's error; the template's voxels are 1 mm
-# Solid bodies, which have no spurs or holes. A voxel is theirs if this share around it is.
+# These structures have no spurs or holes, so their outlines are smoothed: a voxel belongs to one
+# that fills LEAST_VOTE of a Gaussian window around it, whose σ is VOTE_MM.
 COMPACT = re.compile("hippocampus|amygdala|thalamus|putamen", re.IGNORECASE)
 VOTE_MM, LEAST_VOTE = 1.7, 0.41
 
@@ -37,7 +38,7 @@ def _composition(template: Template, atlas: Atlas) -> np.ndarray:
     return consists
 
 
-@loop
+@jit_no_alloc
 def _nearest_region(
     start: int,
     stop: int,
@@ -47,10 +48,11 @@ def _nearest_region(
     tissue: np.ndarray,
     labels: np.ndarray,
 ) -> None:
+    """Label each point (`indices` into the atlas) by the nearest region of its own `tissue`."""
     for n in range(start, stop):
         x, y, z, fits = indices[0, n], indices[1, n], indices[2, n], consists[tissue[n]]
         p, q, r = round(x), round(y), round(z)
-        # White matter is mostly no region's, so it is never claimed from a distance.
+        # Most white matter belongs to no region, so it never takes a nearby region's label.
         for reach in (0, 0 if tissue[n] == WM else int(REACH_MM + 0.5)):
             least = REACH_MM**2
             for i in range(max(p - reach, 0), min(p + reach + 1, atlas.shape[0])):
@@ -80,18 +82,21 @@ def label_scan(
     indices = move(np.linalg.inv(template.grid.affine), inverse(centres(grid, inside)))
     labels = np.zeros(len(main), np.int32)
     consists = _composition(template, atlas)
-    in_parts(_nearest_region, len(main), atlas.labels.data, consists, indices, main, labels)
+    parallel_for(_nearest_region, len(main), atlas.labels.data, consists, indices, main, labels)
     labelled = as_volume(labels, grid, inside)
     for label, name in atlas.names.items():
         if COMPACT.search(name) and (own := labelled.data == label).any():
             box = bounding_box(own, 2)
             share = np.tensordot(consists[:, label], [tissue.data[box] for tissue in tissues], 1)
-            _round_off(labelled.with_data(labelled.data[box]), label, share)
+            _smooth_outline(labelled.with_data(labelled.data[box]), label, share)
     return labelled
 
 
-def _round_off(labels: Volume, label: int, share: np.ndarray) -> None:
-    """`share` is each voxel's fraction of the tissues that the region consists of."""
+def _smooth_outline(labels: Volume, label: int, share: np.ndarray) -> None:
+    """Redraw one region in place, without spurs and holes.
+
+    `share` is each voxel's fraction of the tissues that the region consists of.
+    """
     own = labels.data == label
     vote = smooth(labels.with_data(own), VOTE_MM).data * (3 + share) / 4
     labels.data[own] = 0

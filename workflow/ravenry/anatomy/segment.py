@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ravenry.anatomy.bias import BiasModel, shading_at
+from ravenry.anatomy.bias import BiasModel, bias_at
 from ravenry.anatomy.brain_mask import (
     CERTAIN_MM,
     REACH_MM,
@@ -24,16 +24,20 @@ from ravenry.registration.affine import align
 from ravenry.registration.rough import rough_warp
 from ravenry.registration.transform import Warp
 
-LEAST_FIT = 0.27
-ESTIMATION_MM = 2.0
+LEAST_FIT = 0.27  # a lower correlation with the template means that no T1 brain was found
+ESTIMATION_MM = 2.0  # the voxel size at which the pose, bias and intensities are estimated
 DENOISING = 4.0  # neighbours within this many noise deviations are averaged
-SCALP_MM = (4.0, 16.0)
+SCALP_MM = (4.0, 16.0)  # the skull and scalp lie between these distances from the brain
 OUTLINE_MM = 4.0  # how far a whole brain's outline may lie inside the affinely placed template's
 
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    """Volumes cropped to the brain. `affine` takes template points to scan points."""
+    """A scan's volumes, cropped to the brain. `affine` takes template points to scan points.
+
+    `corrected` is free of bias, with white matter at 1. `stripped` says whether the scan came
+    without its skull, and `figures` are values for quality control.
+    """
 
     mask: Volume
     corrected: Volume
@@ -46,14 +50,14 @@ class Segmentation:
 
 def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) -> Segmentation:
     """Segment a conformed scan, within a user's own brain mask on its grid if there is one."""
-    # In the frame of its own voxels, so that the result does not depend on the header's pose.
+    # Work along the scan's voxel axes, so that an oblique header gives the same result.
     pose = scan.affine.copy()
     pose[:3, :3] = scan.grid.axes
     scan = Volume(
         scan.data if mask is None else scan.data * mask, np.linalg.solve(pose, scan.affine)
     )
     small = coarsen(scan, ESTIMATION_MM)
-    affine = _place(small, template)
+    affine = _checked_affine(small, template)
     warp = rough_warp(small, template, affine)
     box = _box_around(warp, template, scan.grid, mask)
     scan = scan.crop(box)
@@ -67,11 +71,11 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
 
     noise = _noise(scan.data, priors[..., 1] > 0.9)
     clean = denoise(scan.data, DENOISING * noise)
-    some = _every(ESTIMATION_MM, scan.grid) & (depth > 0) & (scan.data > 0)
+    some = _subsample_mask(ESTIMATION_MM, scan.grid) & (depth > 0) & (scan.data > 0)
     model = BiasModel(centres(scan.grid, some), np.linalg.inv(affine))
-    log_shading, intensities = estimate(clean[some], priors_in(some), model)
+    log_bias, intensities = estimate(clean[some], priors_in(some), model)
     near = depth > -REACH_MM if mask is None else mask[box]
-    correction = as_volume(1 / shading_at(log_shading, centres(scan.grid, near)), scan.grid, near)
+    correction = as_volume(1 / bias_at(log_bias, centres(scan.grid, near)), scan.grid, near)
     clean *= correction.data
 
     if mask is None:
@@ -84,12 +88,12 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
     placed = Grid(scan.grid.shape, pose @ scan.affine)
     gm, wm = (as_volume(fraction, placed, tissue) for fraction in fractions[:2])
     share = brain_share(wm, priors[..., 0] + priors[..., 1])
-    shading = shading_at(log_shading, model.points)
+    bias = bias_at(log_bias, model.points)
     stripped = _is_stripped(small, warp, template)
     figures = {
-        "noise": noise / float(np.median(shading)),
+        "noise": noise / float(np.median(bias)),
         "contrast": 1 - intensities.gm,
-        "shading": float(np.divide(*np.percentile(shading, [99, 1]))),
+        "shading": float(np.divide(*np.percentile(bias, [99, 1]))),
         "out_of_view": _share_cut_off(small, affine, template, stripped),
     }
     return Segmentation(
@@ -103,7 +107,8 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
     )
 
 
-def _place(scan: Volume, template: Template) -> np.ndarray:
+def _checked_affine(scan: Volume, template: Template) -> np.ndarray:
+    """The affine from the template to the scan. Raises UnusableScan if no brain fits."""
     alignment = align(scan, template)
     if alignment.wrongly_oriented:
         raise UnusableScan(
@@ -128,7 +133,8 @@ def _box_around(warp: Warp, template: Template, grid: Grid, mask: np.ndarray | N
     return grid.box_around(points)
 
 
-def _every(spacing: float, grid: Grid) -> np.ndarray:
+def _subsample_mask(spacing: float, grid: Grid) -> np.ndarray:
+    """A mask of regularly spaced voxels, about `spacing` mm apart."""
     chosen = np.zeros(grid.shape, bool)
     strides = np.maximum(spacing / grid.spacing + 0.47, 1).astype(int)
     chosen[:: strides[0], :: strides[1], :: strides[2]] = True
@@ -158,7 +164,7 @@ def _share_cut_off(scan: Volume, affine: np.ndarray, template: Template, strippe
     seen = dilate(scan.data > 0, OUTLINE_MM, scan.grid.spacing)
     if not stripped:
         seen = erode(seen, OUTLINE_MM, scan.grid.spacing)
-    # By the affine, since the warp squeezes the template into whatever the image shows.
+    # The warp would squeeze the template into whatever the image shows, so use only the affine.
     brain = move(affine, centres(template.grid.at(4.0), coarsen(template.mask, 4.0).data > 0.5))
     return float(np.mean(sample(scan.with_data(seen), brain) < 0.5))
 

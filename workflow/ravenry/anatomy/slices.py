@@ -17,9 +17,10 @@ WHITE = 200  # the grey level of white matter
 def cut(
     grid: Grid, layers: dict[str, tuple[Volume, float]], mapping: Callable = np.asarray
 ) -> dict[str, np.ndarray]:
-    """Upright uint8 pictures `<view>_<layer>` of each (image, gain) at the template's planes.
+    """Upright uint8 pictures, named `<view>_<layer>`, of the images at the three VIEWS.
 
-    `mapping` takes template points to the images' world.
+    `layers` maps a name to an image and the factor that makes grey levels of its values. `mapping`
+    takes template points to the images' world.
     """
     pictures = {}
     for view, (axis, share) in VIEWS.items():

@@ -8,24 +8,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ravenry.anatomy.bias import BiasModel, shading_at
+from ravenry.anatomy.bias import BiasModel, bias_at
 from ravenry.cohort.errors import UnusableScan
-from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.compiled import jit_no_alloc, parallel_for
 from ravenry.imaging.filters import MAD_TO_SD
-from ravenry.imaging.sampling import single
+from ravenry.imaging.sampling import as_float32
 from ravenry.imaging.volume import Volume
 
 CSF, GM, WM, NUCLEUS, CSF_GM, GM_WM, CSF_WM = range(7)
-BINS, BRIGHTEST = 1024, 1.6
+BINS, BRIGHTEST = 1024, 1.6  # of the look-up tables by intensity, where white matter is 1
 ROUNDS = 8
 # Inside the brain any tissue may lie anywhere, so that the scan decides and not the template.
 PRIOR_FLOOR = 0.03
 VENTRICLE_DEPTH_MM = 12.0
-# Most voxels of a narrow ventricle hold some of its wall.
+# Most voxels of a narrow ventricle hold some of its wall, so only the darkest are pure CSF.
 PURE_CSF_PERCENTILE = 5
 # Deep in the white matter, a grey voxel is far more often a lesion than cortex.
 LESION_ODDS = 2.0
-STRAY = 1e-4  # the density of intensities that no class explains
+OUTLIER_DENSITY = 1e-4  # the density of intensities that no class explains
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,11 @@ class Intensities:
     spread: float
 
     def tables(self) -> np.ndarray:
-        """By intensity, each class's density and its expected share of the brighter tissue."""
+        """(BINS, classes, 2): look-up tables by intensity.
+
+        The first has each class's probability density, and the second the expected share of the
+        brighter of the class's two tissues.
+        """
         levels = np.linspace(0, BRIGHTEST, BINS)
         # Nothing is too dark for CSF or too bright for white matter.
         clipped = np.clip(levels, self.csf, 1)[:, None]
@@ -55,12 +59,12 @@ class Intensities:
         for kind, (dark, bright) in ends.items():
             miss = (clipped - dark - share * (bright - dark)) / self.spread
             density = np.exp(-0.5 * miss**2) / (self.spread * np.sqrt(2 * np.pi)) + 1e-30
-            tables[:, kind, 0] = density.mean(axis=1) + STRAY
+            tables[:, kind, 0] = density.mean(axis=1) + OUTLIER_DENSITY
             tables[:, kind, 1] = density @ share / density.sum(axis=1)
         return tables
 
 
-@loop
+@jit_no_alloc
 def _classify(
     start: int,
     stop: int,
@@ -98,14 +102,16 @@ def classify(values: np.ndarray, priors: np.ndarray, intensities: Intensities) -
     `priors` (n, 4) holds the template's GM, WM, nuclei and depth at those voxels.
     """
     out = np.empty((4, len(values)), np.float32)
-    in_parts(_classify, len(values), single(values), single(priors), intensities.tables(), out)
+    parallel_for(
+        _classify, len(values), as_float32(values), as_float32(priors), intensities.tables(), out
+    )
     return out
 
 
 def estimate(
     values: np.ndarray, priors: np.ndarray, model: BiasModel
 ) -> tuple[Volume, Intensities]:
-    """The log shading, which takes white matter to 1, and the tissues' intensities.
+    """The log bias field, whose removal takes white matter to 1, and the tissues' intensities.
 
     `values` (n,) are positive intensities at the model's points, and `priors` as in `classify`.
     """
@@ -116,12 +122,12 @@ def estimate(
     if min(white.sum(), grey.sum(), ventricles.sum()) < 10:
         raise UnusableScan("too little of the brain is in the image or its mask")
 
-    # The priors alone say where the tissues are until the worst shading is gone.
+    # Intensities cannot be trusted under a strong bias, so the first fits go by the priors alone.
     expected = np.where(white, 0, np.median(logs[grey]) - np.median(logs[white]))
     weights = white + 0.3 * grey
     for _ in range(3):
-        shading = model.fit(logs - expected, weights)
-        corrected = values / shading_at(shading, model.points)
+        log_bias = model.fit(logs - expected, weights)
+        corrected = values / bias_at(log_bias, model.points)
         expected = np.log(np.where(white, np.median(corrected[white]), np.median(corrected[grey])))
         weights = (white + 0.3 * grey) / (1 + ((np.log(corrected) - expected) / 0.1) ** 2)
         expected -= np.log(np.median(corrected[white]))
@@ -145,7 +151,7 @@ def estimate(
             np.average(corrected, weights=pure_gm) / np.average(corrected, weights=pure_wm)
         )
         weights = pure_wm + 0.3 * pure_gm
-        readings = logs - np.log(level) * 0.3 * pure_gm / np.maximum(weights, 1e-9)
-        shading = model.fit(readings, weights)
-        corrected = values / shading_at(shading, model.points)
-    return shading, intensities
+        log_ratios = logs - np.log(level) * 0.3 * pure_gm / np.maximum(weights, 1e-9)
+        log_bias = model.fit(log_ratios, weights)
+        corrected = values / bias_at(log_bias, model.points)
+    return log_bias, intensities

@@ -1,1 +1,1 @@
-"""Tables, BIDS, settings, file names and fingerprints."""
+"""Tables, BIDS folders, settings and variables: what the user gives, read and checked."""

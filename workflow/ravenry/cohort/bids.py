@@ -11,12 +11,13 @@ SUFFIXES = {"t1w": "T1w", "segmentation": "dseg|mask"}
 
 
 def _entries(folder: Path, pattern: str) -> list[Path]:
-    """Unlike a glob, this lists links without content, which deserve a message of their own."""
+    """The folder's entries whose names match, with the broken links that a glob would hide."""
     names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208
     return [folder / name for name in sorted(names) if re.fullmatch(pattern, name)]
 
 
 def _entities(path: Path) -> dict[str, str]:
+    """The key-value pairs in a BIDS file name, such as {'sub': '01', 'run': '2'}."""
     return dict(re.findall(r"([a-zA-Z]+)-([^_.]+)", path.name))
 
 
@@ -37,10 +38,11 @@ def _filtered(images: list[Path], wanted: dict[str, str]) -> list[Path]:
 def candidates(
     root: Path, role: str, wanted: dict[str, str]
 ) -> Iterator[tuple[str, str | None, list[Path]]]:
-    """Each person, session and its images for `role` that pass the filter.
+    """Each (person, session, images) of a BIDS folder, for the images that pass `wanted`.
 
-    Sessions that have no image for `role`, or that a `ses` filter drops, are left out. A person
-    without any other comes once, with no image.
+    `role` is a key of SUFFIXES, and `wanted` maps entities to their values. A session is left out
+    if it has no such image, or if a `ses` filter drops it. A person with no session left comes
+    once, with no image.
     """
     pattern = rf"sub-.*_({SUFFIXES[role]})\.(nii|nii\.gz|mgz)"
     sessions = {key: value for key, value in wanted.items() if key == "ses"}
@@ -60,7 +62,10 @@ def entities_in(images: list[Path]) -> set[str]:
 
 
 def last_run(images: list[Path]) -> Path | None:
-    """The highest run, if the images differ in nothing else: a scan is repeated when it is bad."""
+    """The image with the highest run number, since a scan is repeated when it is bad.
+
+    None if the names differ in more than the run.
+    """
     if len({re.sub(r"_run-\d+", "", image.name) for image in images}) > 1:
         return None
     return max(images, key=lambda image: natural_order(_entities(image).get("run", "0")))

@@ -17,9 +17,11 @@ RESERVED_FOLDERS = ("shape", "aligned")
 
 @dataclass
 class Cohort:
-    """`dropped` and `kept` name the scans that the settings exclude and keep.
+    """The scans of a run, and the values that are analysed.
 
-    `columns` has every column that could pass for a target, asked for or not, by its key.
+    `dropped` and `kept` are the names of the scans in the settings `exclude` and `keep`.
+    `variables` has the targets, covariates and site, by name. `columns` has every usable column by
+    its key, asked for or not, so that a target can be checked for confounding with each.
     """
 
     roster: Roster
@@ -60,6 +62,7 @@ def _column(cohort: Cohort, name: str, use: str) -> Column:
 
 
 def _folder(name: str, taken: list[Target]) -> str:
+    """A safe name for a target's folder, with a number added if it is taken."""
     stem = re.sub(r"[^\w-]+", "_", name).strip("_-")[:60] or "target"
     used = {*RESERVED_FOLDERS, *(target.folder.casefold() for target in taken)}
     options = (stem if number == 1 else f"{stem}_{number}" for number in range(1, len(used) + 2))
@@ -71,6 +74,7 @@ def _numbers(column: Column, kind: str | None) -> dict[str, float] | None:
 
 
 def _add_target(cohort: Cohort, name: str, kind: str | None) -> None:
+    """Add a classification or a regression, as `kind` says or else as the values suggest."""
     column = _column(cohort, name, "a target")
     numbers = _numbers(column, kind)
     distinct = len(set(numbers.values())) if numbers else 0
@@ -93,7 +97,8 @@ def _add_target(cohort: Cohort, name: str, kind: str | None) -> None:
 
 def _covariate(column: Column, kind: str | None, notes: list[str]) -> Values:
     numbers = _numbers(column, kind)
-    # Adjusting for categories also removes a trend, but a trend would leave categories' effects.
+    # In doubt, categories are the safer reading: adjusting for them also removes a linear trend,
+    # while adjusting for a trend would leave the effects of categories in.
     if numbers and not kind and may_be_categories(numbers):
         notes.append(
             f"The few whole numbers of {column.name} count as categories. For an amount, "
@@ -118,6 +123,7 @@ def _add_covariate(cohort: Cohort, name: str, kind: str | None, fitting: bool) -
 
 
 def _check_uses(settings: Settings, problems: list[str]) -> None:
+    """Report a column that is given two roles, such as both a target and the site."""
     uses = [(name, "a target") for name in settings["targets"]]
     uses += [(name, "a covariate") for name in settings["covariates"]]
     uses += [(settings["site"], "the site")] if settings["site"] else []
@@ -155,11 +161,11 @@ def _add_variables(cohort: Cohort, settings: Settings, problems: list[str]) -> N
 
 
 def _add_columns(cohort: Cohort) -> None:
-    """Leave out constants, and words that name scans rather than groups."""
+    """Fill `cohort.columns`, without constant columns and those that are IDs or free text."""
     roster, scans = cohort.roster, cohort.active
     for key in sorted(set(roster.columns) - roster.repeated - {*IDS, *ROLES, ICV}):
         column = Column(key, key, scans)
-        numbers = column.legible_numbers()
+        numbers = column.lenient_numbers()
         values: Values = numbers or column.classes()
         if numbers and may_be_categories(numbers):
             values = {scan: f"{number:.15g}" for scan, number in numbers.items()}
@@ -170,7 +176,11 @@ def _add_columns(cohort: Cohort) -> None:
 
 
 def read_cohort(settings: Settings, problems: list[str]) -> Cohort:
-    """Read and check the input. Faults go to `problems`, or raise if they end the checking."""
+    """Read and check the input.
+
+    Faults are added to `problems`, so that the user sees all at once. One that leaves nothing more
+    to check raises InputError.
+    """
     roster = read_roster(settings, problems)
     dropped, kept, chosen = (
         {scan.name for scan in roster.named(settings[key], key)}
@@ -180,11 +190,11 @@ def read_cohort(settings: Settings, problems: list[str]) -> Cohort:
         problems.append(f"Settings exclude and keep both name {listing(both)}.")
     scans = in_order([s for s in roster.scans if not chosen or s.name in chosen], dropped)
     cohort = Cohort(roster, scans, dropped, kept)
-    if unclear := [scan for scan in scans if scan.rivals and scan.name not in dropped]:
+    if unclear := [scan for scan in scans if scan.ambiguous_images and scan.name not in dropped]:
+        examples = listing(image.name for image in unclear[0].ambiguous_images)
         problems.append(
             f"Several images could be the scan of {listing(scan.name for scan in unclear)}, such "
-            f"as {listing(image.name for image in unclear[0].rivals)}. Choose by an entity, as in "
-            "--set bids_filter.acq=mprage."
+            f"as {examples}. Choose by an entity, as in --set bids_filter.acq=mprage."
         )
     elif not cohort.active and not problems:
         cause = "all are excluded" if dropped else f"no {roster.role} image was found"

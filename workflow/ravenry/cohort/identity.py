@@ -8,9 +8,9 @@ from collections.abc import Iterable
 LENGTH_LIMIT = 64
 
 
-def spelling(text: str, prefix: str) -> str:
-    """The ID with its `sub-` or `ses-`, which may be left out of `text`."""
-    # A spreadsheet may write 1 as 1.0, whose files would pass for those of 10.
+def prefixed_id(text: str, prefix: str) -> str:
+    """The ID with its prefix, `sub-` or `ses-`, whether or not `text` has it."""
+    # A spreadsheet may write the ID 1 as 1.0. File names drop the point, which would make it 10.
     whole = re.sub(r"^([0-9]+)[.,]0+$", r"\1", text.strip())
     bare = re.sub(rf"^{prefix}-", "", whole, flags=re.IGNORECASE)
     return f"{prefix}-{unicodedata.normalize('NFC', bare)}"
@@ -31,20 +31,24 @@ def natural_order(text: str) -> tuple[list[str | int], str]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], text
 
 
-def _loose(identifier: str) -> str:
-    """Punctuation counts only between digits: 1-0 is not 10."""
+def _match_key(identifier: str) -> str:
+    """The ID without case, leading zeros and punctuation, for comparing spellings.
+
+    Punctuation between digits is kept as a hyphen, because 1-0 is not 10.
+    """
     parts = re.split(r"(?<=[0-9])[\W_]+(?=[0-9])", identifier[4:])
     return "-".join("".join(filter(str.isalnum, part)) for part in parts).casefold().lstrip("0")
 
 
-class Directory:
-    """Finds known IDs by other spellings: a spreadsheet drops zeros, a typist capitals."""
+class IdIndex:
+    """Looks up known IDs by a loose spelling, such as one without its zeros or capitals."""
 
     def __init__(self, known: Iterable[str]) -> None:
         self._known = set(known)
         self._alike = defaultdict(list)
         for identifier in sorted(self._known):
-            self._alike[_loose(identifier)].append(identifier)
+            self._alike[_match_key(identifier)].append(identifier)
 
     def matches(self, identifier: str) -> list[str]:
-        return [identifier] if identifier in self._known else self._alike[_loose(identifier)]
+        """The ID itself if it is known, and otherwise every known ID that it could mean."""
+        return [identifier] if identifier in self._known else self._alike[_match_key(identifier)]

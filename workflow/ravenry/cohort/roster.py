@@ -13,18 +13,20 @@ from ravenry.cohort import bids
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.identity import (
     LENGTH_LIMIT,
-    Directory,
+    IdIndex,
     label,
     natural_order,
+    prefixed_id,
     scan_name,
-    spelling,
 )
+from ravenry.cohort.numbers import to_float
 from ravenry.cohort.tables import Row, Table, read_table
 from ravenry.cohort.terms import Settings
 from ravenry.cohort.text import home_expanded
 from ravenry.cohort.wording import counted, listing, suggestion
 
 IDS = ("participant_id", "session_id")
+# The columns that name image files.
 ROLES = ("t1w", "brain_mask", "tissues", "segmentation")
 # Dates that may start with the day or the month: 03/06/2022, 03062022 and 030622.
 _DAY = "(0[1-9]|[12][0-9]|3[01])"
@@ -33,7 +35,11 @@ UNCLEAR_DATE = re.compile(rf"\D*(\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|{_DAY}{_DAY}(
 
 @dataclass
 class Scan:
-    """`cells` has the text of its variables by column key; `places` says where each was read."""
+    """One scan, with all that the tables say of it.
+
+    `place` says where it was found, for messages: "scans.csv, line 3". `inputs` has its images by
+    role. `cells` has the text of its variables by column key, and `places` where each was read.
+    """
 
     participant: str
     session: str | None
@@ -41,8 +47,8 @@ class Scan:
     inputs: dict[str, Path] = field(default_factory=dict)
     cells: dict[str, str] = field(default_factory=dict)
     places: dict[str, str] = field(default_factory=dict)
-    listed: dict[Path, int] = field(default_factory=dict)  # its row in each table of sessions
-    rivals: list[Path] = field(default_factory=list)  # images among which no rule chooses
+    row_numbers: dict[Path, int] = field(default_factory=dict)  # in each table that lists it
+    ambiguous_images: list[Path] = field(default_factory=list)  # if several could be the scan
 
     @property
     def name(self) -> str:
@@ -55,7 +61,11 @@ class Scan:
 
 @dataclass
 class Roster:
-    """`role` is the image that every scan needs. `notes` tell the user of choices made for them."""
+    """The scans of the input, before any setting selects among them.
+
+    `role` is the kind of image that every scan needs. `columns` and `repeated` are those of all
+    `tables` together. `problems` are faults, and `notes` tell the user of choices made for them.
+    """
 
     role: str
     problems: list[str]
@@ -77,19 +87,21 @@ class Roster:
     def named(self, identifiers: list[str], setting: str) -> list[Scan]:
         """The scans that a setting means by IDs such as 01, sub-01 or sub-01_ses-2."""
         people = _by_person(self.scans)
-        directory = Directory(people)
+        index = IdIndex(people)
         # Users copy these names from the report and the folders.
         by_name = {scan.name: [scan] for scan in self.scans}
         by_name |= {scan_name(person, None): scans for person, scans in people.items()}
         chosen = [scan for identifier in identifiers for scan in by_name.get(identifier, ())]
         for identifier in filterfalse(by_name.__contains__, identifiers):
             person, _, session = identifier.partition("_ses-")
-            matches = directory.matches(spelling(person, "sub"))
+            matches = index.matches(prefixed_id(person, "sub"))
             scans = people[matches[0]] if len(matches) == 1 else []
             if session:
-                scans = _in_session(scans, spelling(session, "ses"))
+                scans = _in_session(scans, prefixed_id(session, "ses"))
             if not scans:
-                hint = suggestion(spelling(identifier, "sub"), (scan.name for scan in self.scans))
+                hint = suggestion(
+                    prefixed_id(identifier, "sub"), (scan.name for scan in self.scans)
+                )
                 self.problems.append(f"'{identifier}' in {setting} is not in the cohort. {hint}")
             chosen += scans
         return chosen
@@ -103,14 +115,14 @@ def _by_person(scans: list[Scan]) -> dict[str, list[Scan]]:
 
 
 def _in_session(scans: list[Scan], session: str) -> list[Scan]:
-    matches = Directory(scan.session for scan in scans if scan.session).matches(session)
+    matches = IdIndex(scan.session for scan in scans if scan.session).matches(session)
     return [scan for scan in scans if [scan.session] == matches]
 
 
 def _ids(row: Row, person: str | None = None) -> tuple[str, str | None]:
     session = row.cells.get("session_id")
-    participant = person or spelling(row.cells["participant_id"], "sub")
-    return participant, spelling(session, "ses") if session else None
+    participant = person or prefixed_id(row.cells["participant_id"], "sub")
+    return participant, prefixed_id(session, "ses") if session else None
 
 
 def _image_path(folder: Path, text: str) -> Path:
@@ -130,7 +142,7 @@ def _add_table(roster: Roster, path: Path) -> None:
         paths = {
             role: _image_path(path.parent, row.cells[role]) for role in roles if role in row.cells
         }
-        scan = Scan(*_ids(row), row.place, paths, listed={path: rank})
+        scan = Scan(*_ids(row), row.place, paths, row_numbers={path: rank})
         scan.take(row)
         roster.scans.append(scan)
 
@@ -143,7 +155,7 @@ def _add_bids(roster: Roster, root: Path, wanted: dict[str, str]) -> None:
             scan.inputs[roster.role] = chosen
             repeats += [chosen.name] * (len(images) > 1)
         else:
-            scan.rivals = images
+            scan.ambiguous_images = images
         roster.scans.append(scan)
     if not roster.scans:
         raise InputError(f"{root} has no sub-* folders. Give a BIDS folder or a table of scans.")
@@ -164,11 +176,10 @@ def _add_bids(roster: Roster, root: Path, wanted: dict[str, str]) -> None:
         )
 
 
-def _meaning(text: str) -> float | str:
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return " ".join(text.casefold().split())
+def _comparable(text: str) -> float | str:
+    """A cell's value, such that two tables may spell it differently and still agree."""
+    number = to_float(text)
+    return " ".join(text.casefold().split()) if number is None else number
 
 
 def _contradictions(scan: Scan, row: Row) -> list[str]:
@@ -179,17 +190,20 @@ def _contradictions(scan: Scan, row: Row) -> list[str]:
         for key, text in row.cells.items()
         if key not in IDS + ROLES
         and key in scan.cells
-        and _meaning(text) != _meaning(scan.cells[key])
+        and _comparable(text) != _comparable(scan.cells[key])
     ]
 
 
 def _join(roster: Roster, table: Table, people: dict[str, list[Scan]], owner: str | None) -> None:
-    """Give scans the variables in their rows. A row without a scan becomes a scan without image."""
-    directory = Directory(people)
+    """Give scans the variables in their rows. A row without a scan becomes a scan without image.
+
+    `owner` is the person whose sessions.tsv this is, or None for a table with participant_id.
+    """
+    index = IdIndex(people)
     seen: dict[tuple[str, str | None], Row] = {}
     for rank, row in enumerate(table.rows):
         person, session = _ids(row, owner)
-        matches = directory.matches(person)
+        matches = index.matches(person)
         if len(matches) > 1:
             roster.problems.append(f"{row.place}: {person} could be {' or '.join(matches)}.")
             continue
@@ -203,7 +217,8 @@ def _join(roster: Roster, table: Table, people: dict[str, list[Scan]], owner: st
                 continue
             scans = [Scan(person, session, row.place)]
             roster.scans += scans
-        # Two sessions' rows cannot both describe one image, but a person without any may have many.
+        # Two rows for one image are an error, even if they name different sessions. A person who
+        # has no image may have a row for each session.
         visit = scans[0].session if session and scans[0].inputs else session
         earlier = seen.setdefault((person, visit), row)
         if earlier is not row:
@@ -216,7 +231,7 @@ def _join(roster: Roster, table: Table, people: dict[str, list[Scan]], owner: st
             roster.problems += _contradictions(scan, row)
             scan.take(row)
             if session:
-                scan.listed[table.path] = rank
+                scan.row_numbers[table.path] = rank
 
 
 def _join_people(roster: Roster, path: Path) -> None:
@@ -237,6 +252,7 @@ def _join_sessions(roster: Roster, root: Path) -> None:
 
 
 def _check_identities(roster: Roster) -> None:
+    """Report IDs that are empty or too long, or that would share a file name."""
     names: dict[str, Scan] = {}
     people: dict[str, Scan] = {}
     for scan in roster.scans:
@@ -261,6 +277,7 @@ def _check_identities(roster: Roster) -> None:
 
 
 def _check_files(roster: Roster) -> None:
+    """Report any image that is listed for two scans."""
     owners: dict[str, Scan] = {}
     for scan in roster.scans:
         for path in scan.inputs.values():
@@ -272,7 +289,11 @@ def _check_files(roster: Roster) -> None:
 
 
 def _stated_order(visits: list[Scan]) -> list[Scan] | None:
-    """By acq_time, else by number if they differ only in it, else, as pre and post, as listed."""
+    """One person's scans from first to last, or None if the input does not say.
+
+    acq_time decides. Without it, session names that differ only in a number go by that number, and
+    others, such as pre and post, go by the order of a table that lists them all.
+    """
     order = None
     sessions = [scan.session or "" for scan in visits]
     numbered = len({re.sub(r"\d+", "", session) for session in sessions}) == 1
@@ -280,8 +301,10 @@ def _stated_order(visits: list[Scan]) -> list[Scan] | None:
         numbered = False
     elif numbered:
         order = sorted(visits, key=lambda scan: natural_order(scan.session or ""))
-    elif visits and (tables := [t for t in visits[0].listed if all(t in s.listed for s in visits)]):
-        order = sorted(visits, key=lambda scan: scan.listed[tables[0]])
+    elif visits and (
+        tables := [t for t in visits[0].row_numbers if all(t in s.row_numbers for s in visits)]
+    ):
+        order = sorted(visits, key=lambda scan: scan.row_numbers[tables[0]])
     if len(visits) < 2 or not all("acq_time" in scan.cells for scan in visits):
         return order
     try:
@@ -293,7 +316,7 @@ def _stated_order(visits: list[Scan]) -> list[Scan] | None:
 
 
 def unordered_people(scans: list[Scan]) -> list[str]:
-    """Those of whose scans nothing says which is the first."""
+    """The people with several scans whose order the input does not state."""
     people = _by_person(scans).items()
     return [person for person, own in people if _stated_order(own) is None]
 

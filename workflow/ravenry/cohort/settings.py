@@ -45,7 +45,7 @@ def read_settings(path: Path) -> Settings:
     content = _parse(read_text(path), str(path)) or {}
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold lines such as 'resolution: 2'.")
-    return _anchored(content, path.absolute().parent)
+    return _with_absolute_paths(content, path.absolute().parent)
 
 
 def parse_assignment(text: str) -> Settings:
@@ -61,6 +61,7 @@ def parse_assignment(text: str) -> Settings:
 
 
 def merged(base: Settings, *changes: Settings) -> Settings:
+    """`base` with each of `changes` applied in turn. Sections are merged key by key."""
     result = dict(base)
     for change in changes:
         for key, value in change.items():
@@ -71,7 +72,9 @@ def merged(base: Settings, *changes: Settings) -> Settings:
     return result
 
 
-def _anchored(settings: Settings, folder: Path) -> Settings:
+def _with_absolute_paths(settings: Settings, folder: Path) -> Settings:
+    """The settings, with each relative path taken to start from `folder`."""
+
     def anchor(section: Any, keys: tuple[str, ...]) -> Any:
         if not isinstance(section, dict):
             return section
@@ -103,6 +106,7 @@ def _names(settings: Settings, prefix: str = "") -> Iterator[str]:
 
 
 def _describe(error: Any, defaults: Settings) -> str:
+    """One of pydantic's errors as a sentence for the user."""
     name = ".".join(str(part) for part in error["loc"] if not isinstance(part, int))
     if error["type"] == "extra_forbidden":
         known = list(_names(defaults))
@@ -119,6 +123,7 @@ def _describe(error: Any, defaults: Settings) -> str:
 
 
 def _conflicts(settings: Settings, stock_name: str) -> Iterator[str]:
+    """A sentence for each fault that the schema cannot see in a single value."""
     for key in ("input", "output") + (("model",) if settings["command"] == "predict" else ()):
         if not settings[key]:
             yield f"Setting '{key}' is needed: give it a path."
@@ -144,7 +149,7 @@ def complete_settings(changes: Settings, problems: list[str]) -> Settings:
     on to check the table and list everything at once.
     """
     defaults = default_settings()
-    given = _anchored(merged(defaults, changes), Path.cwd())
+    given = _with_absolute_paths(merged(defaults, changes), Path.cwd())
     try:
         settings = Schema.model_validate(given).model_dump()
     except ValidationError as faults:
@@ -153,10 +158,11 @@ def complete_settings(changes: Settings, problems: list[str]) -> Settings:
         sound = {key: value for key, value in given.items() if key not in faulty}
         settings = Schema.model_validate(defaults | sound).model_dump()
     problems.extend(_conflicts(settings, defaults["template"]["name"]))
-    return _one_spelling_a_column(settings)
+    return _unify_column_spellings(settings)
 
 
-def _one_spelling_a_column(settings: Settings) -> Settings:
+def _unify_column_spellings(settings: Settings) -> Settings:
+    """Spell each column among the targets and covariates one way, and list it once."""
     spellings = {ICV: ICV}
     for key in ("targets", "covariates"):
         names = (spellings.setdefault(column_key(name), name.strip()) for name in settings[key])

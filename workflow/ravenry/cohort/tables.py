@@ -24,7 +24,10 @@ type Lines = list[tuple[int, list[str]]]
 
 @dataclass(frozen=True)
 class Row:
-    """`cells` maps column keys to text, and leaves out missing values."""
+    """One row of a table. `place` names its file and line, for messages.
+
+    `cells` maps each `column_key` to the cell's text, and leaves out missing values.
+    """
 
     place: str
     cells: dict[str, str]
@@ -32,7 +35,10 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    """`columns` maps each column's key to its spelling. `repeated` keys head several columns."""
+    """A table's rows, and `columns`, which maps each `column_key` to the header as it was typed.
+
+    `repeated` has the keys that more than one column has.
+    """
 
     path: Path
     columns: dict[str, str]
@@ -41,7 +47,7 @@ class Table:
 
 
 def column_key(header: str) -> str:
-    """What a header is known by, whatever its letter case and spaces."""
+    """The header in lower case with underscores for spaces, by which a column is looked up."""
     return "_".join(unicodedata.normalize("NFC", header).casefold().split())
 
 
@@ -54,6 +60,7 @@ def _split(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _text_readings(path: Path) -> Iterator[Lines]:
+    """The file's numbered lines, split into cells by each possible separator in turn."""
     text = read_text(path)
     for delimiter in SEPARATORS:
         try:
@@ -72,6 +79,7 @@ def _cell_text(cell: Any) -> str:
 
 
 def _sheet_readings(path: Path) -> Iterator[Lines]:
+    """The numbered rows of each sheet of a workbook."""
     import openpyxl
 
     content = io.BytesIO(read_bytes(path))
@@ -94,6 +102,7 @@ def _from_header(lines: Lines, id_column: str) -> Lines:
 
 
 def _find_table(path: Path, id_column: str) -> Lines:
+    """The lines from the header on, by the separator or in the sheet that has `id_column`."""
     if path.suffix.lower() in (".xls", ".ods", ".numbers", ".sav"):
         raise InputError(f"Cannot read {path.suffix} files: save {path.name} as .xlsx or .csv.")
     workbook = path.suffix.lower() in WORKBOOKS
@@ -111,7 +120,8 @@ def _find_table(path: Path, id_column: str) -> Lines:
     return max(found, key=lambda table: len(table[0][1]))
 
 
-def _holds_rows(cell: str, width: int) -> bool:
+def _swallows_rows(cell: str, width: int) -> bool:
+    """Whether a cell contains whole rows of `width` cells, as after an unclosed quote."""
     later_lines = cell.splitlines()[1:]
     return any(line.count(mark) == width - 1 > 0 for line in later_lines for mark in SEPARATORS)
 
@@ -120,7 +130,8 @@ def read_table(path: Path, problems: list[str], id_column: str = "participant_id
     """The table whose header is the first row with `id_column`. Faulty rows go to `problems`."""
     (_, header), *body = _find_table(path, id_column)
     keys = [column_key(cell) for cell in header]
-    # A workbook's cells keep their columns. In text, any cell may be the one that was left out.
+    # A short row of a text file is refused, since any of its cells may be the missing one. In a
+    # workbook each cell knows its column.
     named = max(place for place, key in enumerate(keys, start=1) if key)
     fewest = 0 if path.suffix.lower() in WORKBOOKS else named
     rows = []
@@ -139,7 +150,7 @@ def read_table(path: Path, problems: list[str], id_column: str = "participant_id
                 f"{place} has {len(texts)} cells under {len(keys)} headers. Put quotes around "
                 "any value that contains the separator, such as a decimal comma."
             )
-        elif any(_holds_rows(text, len(keys)) for text in texts):
+        elif any(_swallows_rows(text, len(keys)) for text in texts):
             problems.append(f"{place} opens a quote that takes in the next rows. Close it.")
         elif len(texts) < fewest:
             problems.append(

@@ -1,12 +1,11 @@
 """From a column's text to numbers or classes."""
 
-import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from functools import lru_cache
 
 from ravenry.cohort.errors import InputError
+from ravenry.cohort.numbers import parse_number
 from ravenry.cohort.roster import Scan
 
 type Values = dict[str, float] | dict[str, str]
@@ -14,25 +13,13 @@ MOST_CLASSES = 10  # a target with more distinct numbers is an amount
 # What statistics packages and study databases write for a missing number.
 MISSING_CODE = re.compile(r"-[1-9]|-?(99+[6-9]|99|77+7|88+8)|-(77|88|9[6-8])|-?99+\.9+")
 LIKE_A_CODE = "which looks like a code for a missing value. Write n/a"
-FEWEST_TO_JUDGE = 5
-FEW_LEVELS, FEWEST_A_LEVEL = 5, 3
-
-
-@lru_cache(maxsize=2**16)
-def _number(text: str, mark: str) -> float | None:
-    """The number in `text` if `mark` is its decimal mark; the other may separate thousands."""
-    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
-    separator = "[, ']" if mark == "." else "[. ']"
-    whole = rf"[0-9]*|[1-9][0-9]{{0,2}}({separator}[0-9]{{3}})+"
-    if not re.fullmatch(rf"[+-]?(?=[.,]?[0-9])({whole})([{mark}][0-9]*)?([eE][+-]?[0-9]+)?", text):
-        return None
-    value = float(re.sub(separator, "", text).replace(",", "."))
-    return value if math.isfinite(value) else None
+FEWEST_TO_JUDGE = 5  # ordinary values, before another can be called a code for a missing one
+FEW_LEVELS, FEWEST_PER_LEVEL = 5, 3
 
 
 def meaning(text: str) -> float | str:
-    """What makes two spellings one class: 1 is 1.0, and letter case does not count."""
-    number = _number(text, ".")
+    """A key that all spellings of one class share: 1 is 1.0, and letter case does not count."""
+    number = parse_number(text, ".")
     return text.casefold() if number is None else number
 
 
@@ -41,12 +28,17 @@ def _is_code(value: float) -> bool:
 
 
 def _codes_among(values: dict[str, float]) -> list[str]:
-    """The scans with a value such as -999 that lies over a whole range from the others."""
+    """The scans whose value is probably a code for a missing one, such as -999.
+
+    Such a value matches MISSING_CODE, and is further from the other values than their range is
+    wide.
+    """
     coded = {scan: value for scan, value in values.items() if _is_code(value)}
     others = [value for scan, value in values.items() if scan not in coded]
     if len(others) < FEWEST_TO_JUDGE:
         return []
     low, high = min(others), max(others)
+    # A code-like value near the range is taken as true, and widens the range for the next.
     for value in sorted(set(coded.values()), key=lambda value: abs(2 * value - low - high)):
         if low == high or max(low - value, value - high) <= high - low:
             low, high = min(low, value), max(high, value)
@@ -57,7 +49,7 @@ def may_be_categories(values: dict[str, float]) -> bool:
     """Whether these are a few whole numbers that recur, as scanners 1, 2 and 3 do."""
     levels = set(values.values())
     return (
-        2 < len(levels) <= min(MOST_CLASSES, len(values) / FEWEST_A_LEVEL)
+        2 < len(levels) <= min(MOST_CLASSES, len(values) / FEWEST_PER_LEVEL)
         and all(level.is_integer() for level in levels)
         and (len(levels) <= FEW_LEVELS or max(levels) <= MOST_CLASSES)
     )
@@ -75,19 +67,25 @@ class Column:
         return InputError(f"{self._places[scan]}: '{self.name}' is {self.texts[scan]!r}, {cause}.")
 
     def _parsed(self, mark: str) -> dict[str, float]:
-        parsed = {scan: _number(text, mark) for scan, text in self.texts.items()}
+        """The numbers among the cells, by scan, if `mark` is the decimal mark."""
+        parsed = {scan: parse_number(text, mark) for scan, text in self.texts.items()}
         return {scan: value for scan, value in parsed.items() if value is not None}
 
     def _beside_decimal_commas(self) -> bool:
+        """Whether any cell in the same rows can only be a number with a decimal comma."""
         return any(
-            "," in text and _number(text, ".") is None and _number(text, ",") is not None
+            "," in text and parse_number(text, ".") is None and parse_number(text, ",") is not None
             for scan in self._scans
             for key, text in scan.cells.items()
             if scan.places[key] == scan.places.get(self._key)
         )
 
     def numbers(self, required: bool = False) -> dict[str, float] | None:
-        """The values, or None for a column of words. One that is neither is refused."""
+        """The numbers by scan, or None for a column of words.
+
+        Raises InputError for a mix of numbers and words, an ambiguous decimal mark or a code for a
+        missing value. With `required`, any word is an error.
+        """
         by_point, by_comma = self._parsed("."), self._parsed(",")
         if words := [scan for scan in self.texts if scan not in by_point and scan not in by_comma]:
             if required or len(words) < len(self.texts) / 2:
@@ -118,8 +116,8 @@ class Column:
             raise self._fault(codes[0], f"{LIKE_A_CODE} or, if it is a true value, {true}")
         return readings[0]
 
-    def legible_numbers(self) -> dict[str, float] | None:
-        """For a column that nobody asked for: as `numbers`, but odd cells count as missing."""
+    def lenient_numbers(self) -> dict[str, float] | None:
+        """Like `numbers`, for a column that nobody asked for: faulty cells count as missing."""
         values = max(self._parsed("."), self._parsed(","), key=len)
         if len(values) <= len(self.texts) / 2:
             return None
@@ -127,7 +125,7 @@ class Column:
         return {scan: value for scan, value in values.items() if scan not in codes}
 
     def refuse_coded_class(self) -> None:
-        """Beside a few classes, -999 or 99 is none of them."""
+        """Raise InputError if one of a few classes, such as -999, looks like a missing value."""
         values = self.classes()
         if 2 < len(set(values.values())) <= MOST_CLASSES:
             for scan, number in self._parsed(".").items():

@@ -10,18 +10,19 @@ from functools import cached_property
 import numpy as np
 
 from ravenry.imaging.rebin import rebin
-from ravenry.imaging.volume import Grid, Volume, move, upright_grid
+from ravenry.imaging.volume import Grid, Volume, bounding_grid, move
 
 CELL_MM = 8.0
-LEAST_FILLED = 0.05  # of a cell, by the brain
+LEAST_FILLED = 0.05  # a cell is kept if the brain fills more than this share of it
 
 
 @dataclass(frozen=True, eq=False)
 class BilateralCells:
-    """`grid` is symmetric about the brain's midline, and `kept` marks cells of its left half.
+    """Cubes of 8 mm, each averaged with its mirror image across the midline.
 
-    A tissue has two features a cell: all its densities, then its shares of the three tissues. The
-    density follows the brain's local size, and the share is free of it.
+    `grid` is symmetric about the midline, and `kept` marks the cells of its left half that are in
+    the brain. A tissue's features are its density in every kept cell, and then its share of the
+    three tissues in every one. The density follows the brain's local size, and the share does not.
     """
 
     grid: Grid
@@ -34,8 +35,8 @@ class BilateralCells:
         reach = np.ceil(np.abs(points[0] - midline).max() / CELL_MM) * CELL_MM
         corners = np.stack([points.min(axis=1), points.max(axis=1)], axis=1)
         corners[0] = midline - reach, midline + reach
-        grid = upright_grid(corners, CELL_MM)
-        return cls(grid, _folded(rebin(brain, grid).data) > LEAST_FILLED)
+        grid = bounding_grid(corners, CELL_MM)
+        return cls(grid, _mean_of_sides(rebin(brain, grid).data) > LEAST_FILLED)
 
     @cached_property
     def size(self) -> int:
@@ -44,9 +45,11 @@ class BilateralCells:
 
     def features(self, maps: list[Volume]) -> np.ndarray:
         """(tissues, size) features of one scan's maps."""
-        densities = np.stack([_folded(rebin(each, self.grid).data)[self.kept] for each in maps])
+        densities = np.stack(
+            [_mean_of_sides(rebin(each, self.grid).data)[self.kept] for each in maps]
+        )
         return np.hstack([densities, densities / np.maximum(densities.sum(axis=0), LEAST_FILLED)])
 
 
-def _folded(cells: np.ndarray) -> np.ndarray:
+def _mean_of_sides(cells: np.ndarray) -> np.ndarray:
     return (cells + cells[::-1])[: len(cells) // 2] / 2

@@ -1,24 +1,29 @@
-"""The compiled loops over a block of features, (scans, features), while it is in the cache.
+"""The compiled loops that remove confounds from features, standardise them and rank them.
 
-They share a file because numba's cache notices edits only to a kernel's own file. Arrays are
-made outside the loops, since each numpy call inside one adds about a second to a first run.
+They work on a block, a (scans, features) array. Ranking uses blocks narrow enough to stay in the
+CPU's cache while every training set is dealt with. A feature's merit is 1/Q; see
+`learning.ranking`.
+
+The loops share a file because they call each other, and numba's cache notices edits only to a
+function's own file. Arrays are made outside them, since each numpy call inside one adds about a
+second of compiling.
 """
 
 import math
 
 import numpy as np
 
-from ravenry.imaging.compiled import loop
+from ravenry.imaging.compiled import jit_no_alloc
 
 ROWS_AT_ONCE = 4  # sums over scans take four rows a step, which spares loads and stores
 BLOCK_WIDTH = 384
-RUN = 32  # features that are held against the bar together; a list has room for one run too many
+BATCH = 32  # features that are compared with a shortlist's threshold at once
 MIN_SPREAD = 1e-3  # a coefficient of tissue density that varies less than this is constant
-ETA = 3.0
+ETA = 3.0  # the paper's η in Q
 ZERO, ONE = np.float32(0), np.float32(1)
 
 
-@loop
+@jit_no_alloc
 def gather(by_feature: np.ndarray, features: np.ndarray, block: np.ndarray) -> None:
     """Fill the leading rows and columns of `block` with by_feature[features].T."""
     whole = len(features) // 8 * 8
@@ -37,9 +42,9 @@ def gather(by_feature: np.ndarray, features: np.ndarray, block: np.ndarray) -> N
             block[scan, k] = by_feature[features[k], scan]
 
 
-@loop(forceinline=True)
-def _product(weights: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
-    """out = weights @ block, which is too thin for BLAS."""
+@jit_no_alloc(forceinline=True)
+def _matmul(weights: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
+    """out = weights @ block. With so few rows of weights, this is faster than BLAS."""
     for total in out:
         for k in range(len(total)):
             total[k] = 0
@@ -55,11 +60,11 @@ def _product(weights: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
                 total[k] += wa * a[k] + wb * b[k] + wc * c[k] + wd * d[k]
 
 
-@loop
+@jit_no_alloc
 def remove_confounds(
     block: np.ndarray,
     regressors: np.ndarray,
-    solver: np.ndarray,
+    pseudoinverse: np.ndarray,
     sites: np.ndarray,
     train: np.ndarray,
     priors: np.ndarray,
@@ -69,21 +74,22 @@ def remove_confounds(
 ) -> None:
     """Fit `effects` and the sites' `gains` on the training rows, and adjust all rows into `out`.
 
-    The arguments are those of `confounds.Confounds`.
+    `learning.confounds.Confounds` explains the arguments and the formula.
     """
     width = block.shape[1]
-    _product(solver, block, effects)
+    _matmul(pseudoinverse, block, effects)
+    # Until the gains are known, their rows hold each site's sum of squares, and the last the total.
     pooled = gains[len(priors)]
     for site in range(len(gains)):
         for k in range(width):
             gains[site, k] = 0
-    training = ZERO
+    training = ZERO  # counts the training scans
     for i in range(len(regressors)):
         source, row = block[i], out[i]
         weight, effect = regressors[i, 0], effects[0]
         for k in range(width):
             row[k] = source[k] - weight * effect[k]
-        for column in range(1, len(solver)):
+        for column in range(1, len(pseudoinverse)):
             weight, effect = regressors[i, column], effects[column]
             if weight != 0:
                 for k in range(width):
@@ -109,7 +115,7 @@ def remove_confounds(
                 row[k] *= gain[k]
 
 
-@loop
+@jit_no_alloc
 def _add_moments(
     block: np.ndarray, rows: np.ndarray, mean: np.ndarray, variance: np.ndarray
 ) -> None:
@@ -122,7 +128,7 @@ def _add_moments(
             variance[k] += share * (block[i, k] - mean[k]) ** 2
 
 
-@loop
+@jit_no_alloc
 def _rescale(block: np.ndarray, mean: np.ndarray, gain: np.ndarray) -> None:
     for i in range(len(block)):
         for k in range(len(mean)):
@@ -143,35 +149,36 @@ def standardise(block: np.ndarray, rows: np.ndarray, floor: float) -> tuple[np.n
     return mean, gain, variance * gain * gain
 
 
-@loop
-def _sum_cells(
-    block: np.ndarray, quads: np.ndarray, y: np.ndarray, regression: bool, sums: np.ndarray
+@jit_no_alloc
+def _sum_by_fold(
+    block: np.ndarray, quartets: np.ndarray, y: np.ndarray, regression: bool, sums: np.ndarray
 ) -> None:
-    """`sums` is (folds + 1, 4, width): each fold's sums, then the total's.
+    """Fill `sums`, (folds + 1, 4, features), with each inner fold's sums and then their total.
 
-    The four are Σx and Σx² of each class, or Σx, Σx² and Σxy. A row of `quads` names four scans
-    of one fold and class, then that fold and class.
+    The four sums are Σx and Σx² of each class or, in a regression, Σx, Σx², Σxy and an unused one.
+    A row of `quartets` has four scans of one fold and class, and then that fold and class. Unused
+    rows are -1.
     """
     width, total = block.shape[1], len(sums) - 1
     for fold in range(len(sums)):
         for moment in range(4):
             for k in range(width):
                 sums[fold, moment, k] = 0
-    for quad in quads:
-        if quad[4] < 0:
+    for quartet in quartets:
+        if quartet[4] < 0:
             break
-        a, b, c, d = block[quad[0]], block[quad[1]], block[quad[2]], block[quad[3]]
-        plain, squares = sums[quad[4], 2 * quad[5]], sums[quad[4], 2 * quad[5] + 1]
+        a, b, c, d = block[quartet[0]], block[quartet[1]], block[quartet[2]], block[quartet[3]]
+        plain, squares = sums[quartet[4], 2 * quartet[5]], sums[quartet[4], 2 * quartet[5] + 1]
         for k in range(width):
             plain[k] += a[k] + b[k] + c[k] + d[k]
             squares[k] += a[k] * a[k] + b[k] * b[k] + c[k] * c[k] + d[k] * d[k]
         if regression:
             ya, yb, yc, yd, products = (
-                y[quad[0]],
-                y[quad[1]],
-                y[quad[2]],
-                y[quad[3]],
-                sums[quad[4], 2],
+                y[quartet[0]],
+                y[quartet[1]],
+                y[quartet[2]],
+                y[quartet[3]],
+                sums[quartet[4], 2],
             )
             for k in range(width):
                 products[k] += ya * a[k] + yb * b[k] + yc * c[k] + yd * d[k]
@@ -182,11 +189,15 @@ def _sum_cells(
                 whole[k] += part[k]
 
 
-@loop
+@jit_no_alloc
 def _merits(
     sums: np.ndarray, fold: int, sizes: np.ndarray, regression: bool, merit: np.ndarray
 ) -> None:
-    """1/Q over all folds but `fold`; the index of the total leaves none out."""
+    """Fill `merit` with 1/Q over all folds but `fold`. The index of the total leaves none out.
+
+    `sizes` has the two classes' sizes or, in a regression, the number of scans and the target's
+    mean and SD.
+    """
     whole, part = sums[len(sums) - 1], sums[fold]
     less = ONE if fold < len(sums) - 1 else ZERO
     floor, eta = np.float32(MIN_SPREAD), np.float32(ETA)
@@ -209,38 +220,41 @@ def _merits(
 
 
 def merits(
-    block: np.ndarray, quads: np.ndarray, y: np.ndarray, sizes: np.ndarray, regression: bool
+    block: np.ndarray, quartets: np.ndarray, y: np.ndarray, sizes: np.ndarray, regression: bool
 ) -> np.ndarray:
     """1/Q of each column of a block whose scans are all in one fold."""
     sums = np.empty((2, 4, block.shape[1]), np.float32)
     merit = np.empty(block.shape[1], np.float32)
-    _sum_cells(block, quads, y, regression, sums)
+    _sum_by_fold(block, quartets, y, regression, sums)
     _merits(sums, 1, sizes, regression, merit)
     return merit
 
 
-@loop
+@jit_no_alloc
 def _drop_worse_half(values: np.ndarray, features: np.ndarray, state: np.ndarray) -> None:
-    """Raise the bar until a full list keeps just over half of its entries, in their order."""
-    wanted = (len(values) - RUN) // 2
+    """Cut a full shortlist to just over half, in its order, and raise its threshold to match.
+
+    The threshold is found by bisection. The arguments are those of `_keep_best`.
+    """
+    wanted = (len(values) - BATCH) // 2
     values = values[: int(state[0])]
     low, high = state[1], ZERO
     for k in range(len(values)):
         high = max(high, values[k])
     for _ in range(40):
-        bar, above = (low + high) / np.float32(2), np.int32(0)
+        threshold, above = (low + high) / np.float32(2), np.int32(0)
         for k in range(len(values)):
-            above += np.int32(values[k] > bar)
+            above += np.int32(values[k] > threshold)
         if above < wanted:
-            high = bar
+            high = threshold
             continue
-        low = bar
+        low = threshold
         if above <= wanted + wanted // 8:
             break
     better = 0
     for k in range(len(values)):
         better += values[k] > high
-    # Where the bar cannot part equal values, the earliest of them stay.
+    # Of the values that no threshold separates, the earliest stay.
     room, kept = wanted + wanted // 8 - better, 0
     for k in range(len(values)):
         value = values[k]
@@ -251,34 +265,39 @@ def _drop_worse_half(values: np.ndarray, features: np.ndarray, state: np.ndarray
     state[0], state[1] = kept, low
 
 
-@loop
+@jit_no_alloc
 def _keep_best(
     merit: np.ndarray, first: int, values: np.ndarray, features: np.ndarray, state: np.ndarray
 ) -> None:
-    """Append the features above the bar. `state` holds the list's length and the bar."""
-    length, bar = int(state[0]), state[1]
-    for start in range(0, len(merit), RUN):
-        some, above = merit[start : start + RUN], np.int32(0)
-        if len(some) == RUN:
-            for k in range(RUN):
-                above |= np.int32(some[k] > bar)
+    """Add the features whose merit is above the threshold to a shortlist of the best.
+
+    `first` is the index of the first feature in `merit`. The shortlist is its merits (`values`),
+    their `features`, and a `state` of its length and threshold.
+    """
+    length, threshold = int(state[0]), state[1]
+    for start in range(0, len(merit), BATCH):
+        some, above = merit[start : start + BATCH], np.int32(0)
+        if len(some) == BATCH:
+            for k in range(BATCH):
+                above |= np.int32(some[k] > threshold)
             if not above:
                 continue
-        # Each is written and only the good ones stay, since no branch on them can be foreseen.
+        # Write every feature, and advance only past the good ones. An `if` would be slower, because
+        # the CPU cannot predict it.
         end = np.uint64(length)
         for k in range(len(some)):
             values[end], features[end] = some[k], first + start + k
-            end += np.uint64(some[k] > bar)
+            end += np.uint64(some[k] > threshold)
         length = int(np.int64(end))
-        if length >= len(values) - RUN:
+        if length >= len(values) - BATCH:
             state[0] = length
             _drop_worse_half(values, features, state)
-            length, bar = int(state[0]), state[1]
+            length, threshold = int(state[0]), state[1]
     state[0] = length
 
 
-def _rows(*shape: int) -> np.ndarray:
-    """Rows of zeros that start at cache lines; numpy's own would split every other vector."""
+def _aligned_zeros(*shape: int) -> np.ndarray:
+    """Zeros, (*shape, BLOCK_WIDTH), in rows that start at cache lines, for fast vector loads."""
     size = math.prod(shape) * BLOCK_WIDTH
     spare = np.zeros(size + 16, np.float32)
     return spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(*shape, BLOCK_WIDTH)
@@ -287,52 +306,65 @@ def _rows(*shape: int) -> np.ndarray:
 def screen(
     by_feature: np.ndarray,
     first: int,
-    cells: tuple,
+    layouts: tuple,
     regression: bool,
     confounds: tuple | None,
     best: tuple,
 ) -> None:
-    """Rank (features, scans) for many training sets; see `ranking.best_features`."""
+    """Update the shortlists of many training sets with (features, scans) values.
+
+    `first` is the index of the first of these features. Each tuple has arrays with a row for each
+    problem: `layouts` from `ranking._fold_layout`, `confounds` from `Confounds.arrays`, and `best`,
+    the shortlists of `_keep_best`, with one for each inner fold and one for the whole training set.
+    """
     scans, sets = by_feature.shape[1], best[0].shape[1]
 
-    # The extra row of zeros fills up the last four scans of a cell.
-    block = adjusted = _rows(scans + 1)
+    # The extra row of zeros stands in for the missing scans of an incomplete quartet.
+    block = adjusted = _aligned_zeros(scans + 1)
     if confounds:
-        _, solver, _, _, priors = confounds
-        confounds = (*confounds, _rows(solver.shape[1]), _rows(priors.shape[1] + 1))
-        adjusted = _rows(scans + 1)
-    work = np.arange(BLOCK_WIDTH), block, adjusted, _rows(sets, 4), _rows()
-    _screen(by_feature, first, cells, regression, confounds, best, work)
+        _, pseudoinverse, _, _, priors = confounds
+        confounds = (
+            *confounds,
+            _aligned_zeros(pseudoinverse.shape[1]),
+            _aligned_zeros(priors.shape[1] + 1),
+        )
+        adjusted = _aligned_zeros(scans + 1)
+    work = np.arange(BLOCK_WIDTH), block, adjusted, _aligned_zeros(sets, 4), _aligned_zeros()
+    _screen(by_feature, first, layouts, regression, confounds, best, work)
 
 
-@loop
+@jit_no_alloc
 def _screen(
     by_feature: np.ndarray,
     first: int,
-    cells: tuple,
+    layouts: tuple,
     regression: bool,
     confounds: tuple | None,
     best: tuple,
     work: tuple,
 ) -> None:
-    quads, y, sizes = cells
+    quartets, y, sizes = layouts
     values, features, states = best
     columns, block, adjusted, sums, merit = work
     for start in range(0, len(by_feature), BLOCK_WIDTH):
         width = min(BLOCK_WIDTH, len(by_feature) - start)
         gather(by_feature[start:], columns[:width], block)
         used = merit[:width]
-        for t in range(len(quads)):
+        for problem in range(len(quartets)):
             if confounds is not None:
-                regressors, solver, sites, train, priors, effects, gains = confounds
+                regressors, pseudoinverse, sites, train, priors, effects, gains = confounds
                 remove_confounds(
-                    block, regressors[t], solver[t], sites[t], train[t], priors[t],
-                    effects, gains, adjusted,
+                    block, regressors[problem], pseudoinverse[problem], sites[problem],
+                    train[problem], priors[problem], effects, gains, adjusted,
                 )  # fmt: skip
-            _sum_cells(adjusted, quads[t], y[t], regression, sums)
+            _sum_by_fold(adjusted, quartets[problem], y[problem], regression, sums)
             for fold in range(len(sums)):
-                if sizes[t, fold, 0] > 0:
-                    _merits(sums, fold, sizes[t, fold], regression, used)
+                if sizes[problem, fold, 0] > 0:
+                    _merits(sums, fold, sizes[problem, fold], regression, used)
                     _keep_best(
-                        used, first + start, values[t, fold], features[t, fold], states[t, fold]
+                        used,
+                        first + start,
+                        values[problem, fold],
+                        features[problem, fold],
+                        states[problem, fold],
                     )

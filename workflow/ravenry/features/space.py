@@ -13,13 +13,17 @@ from ravenry.imaging.template import Template
 from ravenry.imaging.volume import Grid, Volume
 from ravenry.outputs.layout import TISSUES
 
-COARSE_VOXEL = 8.0  # mm
-REGION_SIDE = 40.0  # mm
+COARSE_VOXEL = 8.0  # mm: the "coarse" coefficients hold a map at this voxel size
+REGION_SIDE = 40.0  # mm, of the cubes in which the KFDA test looks for a local difference
 
 
 @dataclass(frozen=True)
 class FeatureSpace:
-    """A scan's features are a row for each tissue: its map's wavelets, and then its cells."""
+    """Turns RAVENS maps into features and back.
+
+    A scan's features have a row for each tissue: the map's coefficients in the wavelet basis, and
+    then the features of the bilateral cells.
+    """
 
     grid: Grid
     basis: WaveletBasis

@@ -18,11 +18,14 @@ CHUNK_BYTES = 2**27
 
 @dataclass(frozen=True, eq=False)
 class FeatureStore:
-    """(features, scans) float32 values, less each feature's `mean`, which keeps sums precise.
+    """A cohort's features, for reading a few of them for every scan.
 
-    The features are those of `tissues` maps, one after the other. The first `coarse_count` of
-    each are the coarse ones, which are chosen without looking at any scan. The last are those
-    of `cells`, if any. `rows` names the scans of the source that are used, if not all.
+    `source` is a (features, scans) float32 array, or a raw file of one. Each feature's `mean` has
+    been subtracted, which keeps sums of squares precise.
+
+    The features come tissue after tissue. A tissue's wavelet coefficients come first, starting with
+    the `coarse_count` coarse ones, and the features of the bilateral cells, if any, come last.
+    `rows` has the indices of the scans in use, or None for all.
     """
 
     source: np.ndarray | Path
@@ -43,7 +46,7 @@ class FeatureStore:
         """From (scans, tissues, features a tissue). By default all features count as coarse."""
         scans, tissues, size = features.shape
         values = np.empty((tissues * size, scans), np.float32)
-        mean = _turn_and_centre(features.reshape(scans, -1), values)
+        mean = _transpose_and_centre(features.reshape(scans, -1), values)
         return cls(values, mean, scans, tissues, coarse_count or size, cells)
 
     def only(self, rows: np.ndarray) -> FeatureStore:
@@ -60,11 +63,12 @@ class FeatureStore:
 
     @cached_property
     def coarse(self) -> np.ndarray:
+        """The indices of the coarse wavelet coefficients, which are chosen without any target."""
         return self._of_each_tissue(0, self.coarse_count)
 
     @cached_property
     def unranked(self) -> np.ndarray:
-        """The features for diffuse effects: those of the cells or, without any, the coarse ones."""
+        """The indices of the features that are used whole: the bilateral, or else coarse, ones."""
         if self.cells is None:
             return self.coarse
         return self._of_each_tissue(self.wavelet_count, self.per_tissue)
@@ -74,7 +78,7 @@ class FeatureStore:
 
     def chunks(self, tissue: int) -> Iterator[tuple[int, np.ndarray]]:
         """One tissue's (wavelets, scans) in parts, each with the index of its first feature."""
-        for start, stop in _ranges(tissue * self.per_tissue, self.wavelet_count, self.scans):
+        for start, stop in _chunk_ranges(tissue * self.per_tissue, self.wavelet_count, self.scans):
             if isinstance(self.source, Path):
                 run = read_runs(self.source, [start * self.scans], (stop - start) * self.scans)
                 chunk = run.reshape(-1, self.scans)
@@ -83,7 +87,7 @@ class FeatureStore:
             yield start, chunk if self.rows is None else chunk.take(self.rows, axis=1)
 
     def take(self, features: np.ndarray) -> np.ndarray:
-        """A new (scans, features) array."""
+        """A new (scans, features) array of the features with these indices."""
         block = np.empty((self.scans, len(features)), np.float32)
         wanted = features.astype(np.int64)
         if isinstance(self.source, Path):
@@ -94,13 +98,13 @@ class FeatureStore:
         return block if self.rows is None else block[self.rows]
 
     def gram(self) -> np.ndarray:
-        """The inner products of the whole maps."""
+        """(scans, scans) inner products of the whole centred maps."""
         chunks = (values for tissue in range(self.tissues) for _, values in self.chunks(tissue))
         return np.asarray(sum((values.T @ values).astype(float) for values in chunks))
 
 
 def read_runs(path: Path, starts: Sequence[int] | np.ndarray, length: int) -> np.ndarray:
-    """(starts, length) numbers of a raw float32 file.
+    """(starts, length): `length` consecutive numbers of a raw float32 file, from each start.
 
     A memory map would do, but scattered reads pull gigabytes of its pages into the process.
     """
@@ -112,14 +116,15 @@ def read_runs(path: Path, starts: Sequence[int] | np.ndarray, length: int) -> np
     return runs
 
 
-def _ranges(first: int, count: int, scans: int) -> list[tuple[int, int]]:
+def _chunk_ranges(first: int, count: int, scans: int) -> list[tuple[int, int]]:
+    """Split `count` features, from `first` on, into (start, stop) of about CHUNK_BYTES."""
     step = max(CHUNK_BYTES // (4 * scans), 1)
     return [
         (start, min(start + step, first + count)) for start in range(first, first + count, step)
     ]
 
 
-def _turn_and_centre(by_scan: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _transpose_and_centre(by_scan: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Fill (features, scans) `values`, and return the mean that was taken off."""
     gather(np.ascontiguousarray(by_scan, np.float32), np.arange(len(by_scan)), values)
     mean = values.mean(axis=1)
@@ -143,14 +148,14 @@ def read_store(
     scratch.parent.mkdir(parents=True, exist_ok=True)
     try:
         with scratch.open("wb") as file:
-            for start, stop in _ranges(0, count, scans):
+            for start, stop in _chunk_ranges(0, count, scans):
                 by_scan = np.empty((scans, stop - start), np.float32)
                 for scan, path in enumerate(paths):
                     by_scan[scan] = np.load(path, mmap_mode="r").reshape(-1)[start:stop]
                 part = (
                     values[start:stop] if in_memory else np.empty(by_scan.shape[::-1], np.float32)
                 )
-                mean[start:stop] = _turn_and_centre(by_scan, part)
+                mean[start:stop] = _transpose_and_centre(by_scan, part)
                 if not in_memory:
                     file.write(part.data)
         yield FeatureStore(

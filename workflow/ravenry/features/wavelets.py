@@ -34,6 +34,7 @@ class WaveletBasis:
 
     @cached_property
     def _support(self) -> np.ndarray:
+        """The indices of the coefficients that are kept: those whose wavelet touches the mask."""
         return np.flatnonzero(self._reach(self.mask) > 0)
 
     def _reach(self, image: np.ndarray) -> np.ndarray:

@@ -14,9 +14,10 @@ import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
-# Everything that vectorises a loop, but NaN and infinity keep their meaning.
+# The fast-math flags that let LLVM vectorise loops. Those that ignore NaN and infinity are off.
 FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
-# numba notices edits only to a kernel's own file, so kernels share code only through these.
+# numba's cache notices edits only to a compiled function's own file. Ours also watches these
+# files, so they are the only ones whose compiled functions another file's may call.
 SHARED_SOURCES = ("compiled.py", "trilinear.py")
 PARTS_PER_THREAD = 4
 WORKER = "ravenry-worker"
@@ -49,23 +50,25 @@ class _OneFilePerKey(IndexDataCacheFile):
 
 
 class _SharedCache(FunctionCache):
+    """A cache of compiled code that many jobs can use at once, on different kinds of CPU."""
+
     def __init__(self, function: Callable) -> None:
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _OneFilePerKey(self._cache_path, self._impl.filename_base, stamp)
-        self._turn = ExitStack()
+        self._lock = ExitStack()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """On a miss, wait for any job that is compiling this kernel, rather than do it too."""
+        """On a miss, wait for any job that is compiling this function, and use its result."""
         found = self._load(sig, target_context)
         if found is None:
-            self._turn.close()
+            self._lock.close()
             with suppress(OSError):  # without locks, each job compiles for itself
                 lock = Path(self._cache_path, f"{self._impl.filename_base}.lock")
-                fcntl.flock(self._turn.enter_context(lock.open("a")), fcntl.LOCK_EX)
+                fcntl.flock(self._lock.enter_context(lock.open("a")), fcntl.LOCK_EX)
                 found = self._load(sig, target_context)
         if found is not None:
-            self._turn.close()
+            self._lock.close()
         return found
 
     def _load(self, sig: Any, target_context: Any) -> Any:
@@ -74,14 +77,17 @@ class _SharedCache(FunctionCache):
         return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with self._turn:
+        with self._lock:
             super().save_overload(sig, data)
 
 
-def kernel(function: Callable | None = None, *, fastmath: bool = True, **options: Any) -> Any:
-    """`numba.njit` without the GIL, cached in the package or, if that is read-only, the home."""
+def jit(function: Callable | None = None, *, fastmath: bool = True, **options: Any) -> Any:
+    """A decorator: `numba.njit` without the GIL, and with a cache that parallel jobs can share.
+
+    The cache lies in the package or, if that is read-only, in the user's home.
+    """
     if function is None:
-        return partial(kernel, fastmath=fastmath, **options)
+        return partial(jit, fastmath=fastmath, **options)
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     compiled = numba.njit(fastmath=FAST_MATH if fastmath else False, **options)(function)
     with suppress(RuntimeError):  # no folder can be written: compile in each job
@@ -89,14 +95,14 @@ def kernel(function: Callable | None = None, *, fastmath: bool = True, **options
     return compiled
 
 
-# For loops that allocate nothing: threads then do not fight over reference counts.
-loop: Any = partial(kernel, _nrt=False)
+# For functions that make no arrays. It turns off reference counting, which threads contend for.
+jit_no_alloc: Any = partial(jit, _nrt=False)
 
 _threads = 1
 
 
 def use_threads(count: int) -> None:
-    """Set how many threads `in_parts` uses in this process."""
+    """Set how many threads `parallel_for` and `each` use in this process."""
     global _threads
     _threads = count
 
@@ -106,17 +112,17 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, WORKER)
 
 
-def _alone() -> bool:
+def _single_threaded() -> bool:
     # A worker that waited for its own pool would wait for ever.
     return _threads == 1 or threading.current_thread().name.startswith(WORKER)
 
 
-def in_parts(function: Callable, length: int, *arguments: Any) -> None:
+def parallel_for(function: Callable, length: int, *arguments: Any) -> None:
     """Call `function(start, stop, *arguments)` on parts of `range(length)`, on all threads.
 
     No part reads what another writes, so the result does not depend on the thread count.
     """
-    if _alone():
+    if _single_threaded():
         function(0, length, *arguments)
         return
     count = _threads * PARTS_PER_THREAD
@@ -137,4 +143,4 @@ def in_parts(function: Callable, length: int, *arguments: Any) -> None:
 
 def each(function: Callable, items: Any) -> list:
     """`map` on all threads, for work that releases the GIL."""
-    return list((map if _alone() else _pool(_threads).map)(function, items))
+    return list((map if _single_threaded() else _pool(_threads).map)(function, items))

@@ -2,28 +2,28 @@
 
 import numpy as np
 
-from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.compiled import jit_no_alloc, parallel_for
 from ravenry.imaging.rebin import rebin
-from ravenry.imaging.sampling import single
+from ravenry.imaging.sampling import as_float32
 from ravenry.imaging.volume import Volume
 
 MAD_TO_SD = 1.4826  # of a normal distribution
 GAUSSIAN_REACH = 2.6  # in standard deviations
 
 
-@loop(forceinline=True)
+@jit_no_alloc(forceinline=True)
 def _add_scaled(total: np.ndarray, row: np.ndarray, weight: float) -> None:
     for k in range(len(total)):
         total[k] += weight * row[k]
 
 
-@loop(forceinline=True)
+@jit_no_alloc(forceinline=True)
 def _clear(row: np.ndarray) -> None:
     for k in range(len(row)):
         row[k] = 0
 
 
-@loop
+@jit_no_alloc
 def _convolve(
     start: int,
     stop: int,
@@ -34,7 +34,11 @@ def _convolve(
     plane: np.ndarray,
     padded: np.ndarray,
 ) -> None:
-    """All three passes on one plane at a time, while it is in the cache."""
+    """Filter planes `start` to `stop` along x, y and z, each while it is in the CPU's cache.
+
+    `source` is (x, y, z * lanes), where `lanes` is the number of channels. `plane` and `padded` are
+    scratch space.
+    """
     planes, rows, length = source.shape
     along_x, along_y, along_z = taps
     pad = len(along_z) // 2 * lanes
@@ -60,22 +64,23 @@ def _convolve(
 
 def convolve(data: np.ndarray, taps: list[np.ndarray], out: np.ndarray | None = None) -> np.ndarray:
     """Correlate (x, y, z[, channels]) with one odd-length filter an axis, repeating the edges."""
-    data = single(data)
+    data = as_float32(data)
     out = np.empty_like(data) if out is None else out
     rows = data.reshape(*data.shape[:2], -1)
     lanes = rows.shape[2] // data.shape[2]
-    filters = tuple(single(each) for each in taps)
+    filters = tuple(as_float32(each) for each in taps)
 
     def run(start: int, stop: int) -> None:
         padded = np.empty(rows.shape[2] + len(taps[2]) * lanes, np.float32)
         plane = np.empty_like(rows[0])
         _convolve(start, stop, rows, lanes, filters, out.reshape(rows.shape), plane, padded)
 
-    in_parts(run, len(data))
+    parallel_for(run, len(data))
     return out
 
 
 def gaussian_taps(sigma_voxels: float) -> np.ndarray:
+    """The weights of a 1-D Gaussian filter, which sum to 1."""
     if sigma_voxels < 0.6:
         # A sampled Gaussian this narrow has too little variance; these three taps have it all.
         side = sigma_voxels**2 / 2
@@ -97,14 +102,15 @@ def smooth(volume: Volume, sigma: float) -> Volume:
 def coarsen(volume: Volume, spacing: float) -> Volume:
     """Average to voxels of about this size along the axes where they are much smaller."""
     own = volume.grid.spacing
-    # No usual voxel size lies at this limit, where a rounded header would tip the choice.
+    # 0.73 is no ratio of usual voxel sizes, so rounding in a header cannot change the choice.
     return rebin(volume, volume.grid.at(np.where(own < 0.73 * spacing, spacing, own)))
 
 
-@loop
-def _bilateral(
+@jit_no_alloc
+def _edge_preserving_mean(
     start: int, stop: int, padded: np.ndarray, scale: float, out: np.ndarray, weights: np.ndarray
 ) -> None:
+    """A 3×3×3 bilateral filter. Neighbours that differ by 1/`scale` or more have no weight."""
     one = np.float32(1)
     for i in range(start, stop):
         for j in range(out.shape[1]):
@@ -125,17 +131,19 @@ def _bilateral(
 
 def denoise(data: np.ndarray, reach: float) -> np.ndarray:
     """Average each voxel with those of its 26 neighbours that differ by less than `reach`."""
-    padded, out = np.pad(single(data), 1, mode="edge"), np.zeros(data.shape, np.float32)
+    padded, out = np.pad(as_float32(data), 1, mode="edge"), np.zeros(data.shape, np.float32)
 
     def run(start: int, stop: int) -> None:
-        _bilateral(start, stop, padded, np.float32(1 / reach), out, np.empty_like(out[0, 0]))
+        _edge_preserving_mean(
+            start, stop, padded, np.float32(1 / reach), out, np.empty_like(out[0, 0])
+        )
 
-    in_parts(run, len(data))
+    parallel_for(run, len(data))
     return out
 
 
-@loop
-def _spread(squared: np.ndarray, costs: np.ndarray, out: np.ndarray) -> None:
+@jit_no_alloc
+def _distance_pass(squared: np.ndarray, costs: np.ndarray, out: np.ndarray) -> None:
     """One pass of a distance transform, along the middle axis of (before, axis, after)."""
     reach = len(costs) - 1
     for i in range(squared.shape[0]):
@@ -149,7 +157,8 @@ def _spread(squared: np.ndarray, costs: np.ndarray, out: np.ndarray) -> None:
 
 def dilate(mask: np.ndarray, radius: float, spacing: np.ndarray) -> np.ndarray:
     """The voxels within `radius` of the mask."""
-    # Squared distances in hundredths of the squared radius fit a byte, and so does a sum of two.
+    # A distance transform in bytes: 100 is the squared radius, and 101 anything beyond it. The
+    # sum of two such values still fits a byte.
     squared = np.where(mask, np.uint8(0), np.uint8(101))
     for axis in (0, 1, 2):
         steps = np.arange(int(radius / spacing[axis] + 1e-3) + 1) * spacing[axis]
@@ -157,7 +166,7 @@ def dilate(mask: np.ndarray, radius: float, spacing: np.ndarray) -> np.ndarray:
         turned = np.ascontiguousarray(squared.swapaxes(1, 2) if axis == 2 else squared)
         lined = turned.reshape(1, len(turned), -1) if axis == 0 else turned
         out = lined.copy()
-        _spread(lined, costs, out)
+        _distance_pass(lined, costs, out)
         squared = out.reshape(turned.shape)
     return np.ascontiguousarray((squared <= 100).swapaxes(1, 2))
 

@@ -26,7 +26,7 @@ GIT_ANNEX_POINTER = b"/annex/objects/"
 
 def read_image(path: Path) -> Volume:
     """A 3-D float32 image in the file's own axis order. Voxels that are not finite become 0."""
-    with _naming_the_cause(path):
+    with _explaining_errors(path):
         image, affine = _open(path)
         data = _voxels(image, path).reshape(image.shape[:3])
     finite = np.isfinite(data)
@@ -43,7 +43,7 @@ def read_labels(path: Path) -> Volume:
     return image.with_data(rounded.astype(np.int32))
 
 
-def header_doubt(path: Path) -> str | None:
+def orientation_warning(path: Path) -> str | None:
     """A note for the user where a readable file's two orientations disagree."""
     header = nib.load(path).header
     if not isinstance(header, nib.Nifti1Header) or not header["qform_code"] * header["sform_code"]:
@@ -75,7 +75,8 @@ def write_nifti(path: Path, image: nib.Nifti1Image) -> None:
 
 
 @contextmanager
-def _naming_the_cause(path: Path) -> Iterator[None]:
+def _explaining_errors(path: Path) -> Iterator[None]:
+    """Turn a failure to read the image into an UnusableScan that says what is wrong."""
     no_content = f"{path.name} is a link without content: fetch it, as with `datalad get`"
     if not path.exists():
         raise UnusableScan(no_content if path.is_symlink() else f"the file is missing: {path}")

@@ -14,8 +14,8 @@ from ravenry.imaging.volume import Grid, Volume
 ATROPHY_CENTRE = (-26.0, -20.0, -15.0)  # the left hippocampus
 ATROPHY_RADIUS = 12.0
 # (correlation length, standard deviation) in mm of the displacements that make an individual
-INDIVIDUALITY = ((20.0, 1.5), (7.0, 0.6))
-SHADING = 0.08
+ANATOMICAL_VARIATION = ((20.0, 1.5), (7.0, 0.6))
+BIAS_SD = 0.08
 NOISE = 0.02
 WHITE_MATTER = 1000.0
 
@@ -59,7 +59,7 @@ def random_field(grid: Grid, rng: np.random.Generator, length: float) -> Volume:
 def synthetic_scan(
     template: Template, seed: int, *, spacing: float = 2.0, atrophy: float = 0.0
 ) -> Volume:
-    """A stripped brain with its own size, pose, shape, shading and noise.
+    """A stripped brain with its own size, pose, shape, bias field and noise.
 
     `atrophy` is the share of volume lost in a ball around `ATROPHY_CENTRE`. It is part of the
     one warp that every scan goes through, so it adds no blur of its own.
@@ -70,14 +70,14 @@ def synthetic_scan(
     pose[:3, :3] = 1.08 * np.exp(rng.normal(0, 0.025)) * np.eye(3) + rng.normal(0, 0.012, (3, 3))
     pose[:3, 3] = rng.uniform(-2, 2, 3)
     points = centres(Grid(fine.shape, pose @ fine.affine))
-    for length, size in INDIVIDUALITY:
+    for length, size in ANATOMICAL_VARIATION:
         points += size * sample(random_field(fine, rng, length), points, extend=True)[:3]
     points = before_resizing(points, [Region(ATROPHY_CENTRE, ATROPHY_RADIUS, -atrophy)])
 
     source = rebin(template.t1.with_data(interleave([template.t1.data, template.mask.data])), fine)
     grid = template.grid.at(spacing)
     warped = rebin(as_volume(sample(source, points), fine), grid).data
-    shading = np.exp(SHADING * sample(random_field(grid, rng, 50.0), centres(grid))[0])
-    image = warped[..., 0] * shading.reshape(grid.shape) + rng.normal(0, NOISE, grid.shape)
+    bias = np.exp(BIAS_SD * sample(random_field(grid, rng, 50.0), centres(grid))[0])
+    image = warped[..., 0] * bias.reshape(grid.shape) + rng.normal(0, NOISE, grid.shape)
     brain = np.abs(image) * (warped[..., 1] > 0.2)
     return Volume((WHITE_MATTER * brain).astype(np.float32), grid.affine)

@@ -1,4 +1,4 @@
-"""Trilinear interpolation inside kernels. Positions are indices, clamped to the array."""
+"""Trilinear interpolation in compiled code. Positions are indices, clamped to the array."""
 
 from typing import Any
 
@@ -8,13 +8,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ravenry.imaging.compiled import loop
+from ravenry.imaging.compiled import jit_no_alloc
 
-LANES = 4
+LANES = 4  # channels that one SIMD register holds
 
 
-@loop(forceinline=True)
-def cell(position: float, length: int) -> tuple[int, float]:
+@jit_no_alloc(forceinline=True)
+def bracket(position: float, length: int) -> tuple[int, float]:
     """The lower of the two voxels around a position, and the weight of the upper."""
     inside = min(max(np.float32(position), np.float32(0)), np.float32(length - 1))
     # Unsigned, so that even a NaN lands inside the array.
@@ -60,19 +60,19 @@ def _blend(_: Any, array: Any, first: Any, x: Any, y: Any, z: Any) -> Any:
     return types.UniTuple(types.float32, lanes)(array, types.int64, *weights), generate
 
 
-@loop(forceinline=True)
+@jit_no_alloc(forceinline=True)
 def trilinear(array: np.ndarray, x: float, y: float, z: float) -> Any:
     """The value of a float32 array (x, y, z) as a 1-tuple, or of (x, y, z, 4) as a 4-tuple."""
-    i, along_x = cell(x, array.shape[0])
-    j, along_y = cell(y, array.shape[1])
-    k, along_z = cell(z, array.shape[2])
+    i, along_x = bracket(x, array.shape[0])
+    j, along_y = bracket(y, array.shape[1])
+    k, along_z = bracket(z, array.shape[2])
     first = (np.int64(i) * array.shape[1] + np.int64(j)) * array.shape[2] + np.int64(k)
     return _blend(array, first, along_x, along_y, along_z)  # type: ignore[call-arg]
 
 
-@loop(forceinline=True)
-def moved(matrix: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
-    """A point through a float32 affine matrix."""
+@jit_no_alloc(forceinline=True)
+def affine_point(matrix: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
+    """Apply a float32 affine matrix to one point."""
     return (
         matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z + matrix[0, 3],
         matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] * z + matrix[1, 3],
@@ -80,7 +80,7 @@ def moved(matrix: np.ndarray, x: float, y: float, z: float) -> tuple[float, floa
     )
 
 
-@loop(forceinline=True)
+@jit_no_alloc(forceinline=True)
 def within(array: np.ndarray, x: float, y: float, z: float) -> bool:
     """Whether a position lies in the box that the array's voxels fill."""
     half = np.float32(0.5)
@@ -92,7 +92,7 @@ def within(array: np.ndarray, x: float, y: float, z: float) -> bool:
     )
 
 
-@loop(forceinline=True)
+@jit_no_alloc(forceinline=True)
 def triple_product(a: tuple, b: tuple, c: tuple) -> float:
     """The signed volume that three vectors span."""
     return (

@@ -109,7 +109,7 @@ def bounding_box(mask: np.ndarray, margin: int | np.ndarray = 0) -> Box:
     return tuple(sides)
 
 
-def upright_grid(points: np.ndarray, spacing: float, axes: np.ndarray | None = None) -> Grid:
+def bounding_grid(points: np.ndarray, spacing: float, axes: np.ndarray | None = None) -> Grid:
     """The cubic-voxel grid around points (3, n), along the world's or other orthonormal axes."""
     axes = np.eye(3) if axes is None else axes
     along = axes.T @ points

@@ -1,4 +1,4 @@
-"""Whether a target goes with another variable, which could then pass for it."""
+"""Whether a target is associated with another variable, whose effect it could then mimic."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,16 +8,17 @@ import pandas as pd
 
 from ravenry.cohort.terms import Target
 from ravenry.inference.design import Design, orthonormal, standardised
-from ravenry.inference.permutations import SIGNIFICANT, PermutationResult, orders_to_test
+from ravenry.inference.permutations import SIGNIFICANT, PermutationResult, permutation_orders
 from ravenry.outputs.jobs import Record, Study
 
 PERMUTATIONS = 1999
 
 
 def association(design: Design, values: pd.Series, seed: int = 0) -> PermutationResult | None:
-    """The share of the target's variance between people that `values`, one a row, explain.
+    """A permutation test of the share of the target's variance that a variable explains.
 
-    Words count as categories. None where the variable is constant, or too seldom known.
+    `values` has one for each row of the design, and each person's first is used. Words count as
+    categories. None where the variable is constant, or is known for too few people.
     """
     rows = design.first_rows[values.notna().to_numpy()[design.first_rows]]
     if len(rows) < 3:
@@ -27,7 +28,7 @@ def association(design: Design, values: pd.Series, seed: int = 0) -> Permutation
     alone = replace(design.take(rows), covariates=known[:, :0], sites=np.zeros(len(rows), int))
     if not columns.size or not alone.contrast.size:
         return None
-    targets = alone.contrast[orders_to_test(alone.sites, PERMUTATIONS, seed)]
+    targets = alone.contrast[permutation_orders(alone.sites, PERMUTATIONS, seed)]
     explained = ((columns.T @ targets) ** 2).sum(axis=1).mean(axis=1)
     return PermutationResult(float(explained[0]), explained[1:])
 

@@ -9,9 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ravenry.cohort.errors import InputError
+from ravenry.cohort.numbers import plain_number
 from ravenry.cohort.terms import ICV, USABLE, Target
 from ravenry.cohort.wording import listing
 from ravenry.outputs.jobs import Study
+
+__all__ = ["Design"]
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,8 +22,8 @@ if TYPE_CHECKING:
 FEWEST_IN_A_GROUP = 3
 FEWEST_FOR_REGRESSION = 6
 MOST_LEVELS = 5  # a covariate with more values is continuous
-PEOPLE_A_COLUMN = 8
-# Groups with these names come first, so that sensitivity is about the patients.
+PEOPLE_A_COLUMN = 8  # squares and cubes are added only while each column has this many people
+# A group with such a name comes first, which makes the patients the positive class.
 REFERENCE_NAMES = frozenset(
     {"control", "controls", "ctrl", "ctl", "con", "hc", "cn", "nc", "healthy", "normal"}
 )
@@ -31,11 +34,23 @@ type Coding = dict[str, list[str] | None]
 
 @dataclass(frozen=True)
 class Design:
-    """The rows of one analysis.
+    """The target, covariates and sites of one analysis, with a row for each scan.
 
-    `y` holds indices into `classes`, or the values themselves where `classes` is empty. `people`
-    and `sites` are integer codes. `covariates` is (rows, columns), with no intercept. With
-    `curves`, tests also adjust for the covariates' squares and cubes.
+    Make one with `from_arrays`.
+
+    Attributes
+    ----------
+    y : (rows,) array
+        Indices into `classes`, or the target's values where `classes` is empty.
+    covariates : (rows, columns) array
+        Without an intercept.
+    sites, people : (rows,) integer arrays
+        Codes from 0. `site_names` has each site's name.
+    curves : bool
+        Whether tests are still to add the covariates' squares and cubes.
+    scans, coding, left_out, notes
+        In a study: each row's scan, each covariate's levels, the reason for each scan that has no
+        row, and remarks for the user.
     """
 
     y: np.ndarray
@@ -61,7 +76,27 @@ class Design:
         regression: bool = False,
         curves: bool = True,
     ) -> Design:
-        """A design without a study. By default there is one site and each row is a person."""
+        """A design from plain arrays. Raises ValueError if their lengths differ.
+
+        Parameters
+        ----------
+        y : (rows,) array_like
+            Each row's class, by any label, or its value.
+        covariates : (rows,) or (rows, columns) array_like, optional
+            Numbers to adjust for, in any units.
+        sites : (rows,) array_like, optional
+            Each row's site, by any label. By default there is one site.
+        people : (rows,) array_like, optional
+            Each row's person, by any label. By default each row is another person.
+        regression : bool
+            Whether `y` has values rather than classes.
+        curves : bool
+            Whether tests also adjust for the squares and cubes of continuous covariates.
+
+        Returns
+        -------
+        Design
+        """
         values = np.asarray(y)
         rows = len(values)
         for name, given in (("covariates", covariates), ("sites", sites), ("people", people)):
@@ -182,9 +217,10 @@ def testing_design(
 
 
 def curved(design: Design) -> Design:
-    """With the squares and cubes of continuous covariates, as far as there are people for them.
+    """The design with the squares, and then the cubes, of its continuous covariates added.
 
-    A covariate that goes with the target and acts along a curve passes for the target otherwise.
+    Without them, a curved effect of age would look like a difference between groups of unequal age.
+    A power is left out if people are too few for it, or if it would absorb the target.
     """
     if not design.curves:
         return design
@@ -199,7 +235,7 @@ def curved(design: Design) -> Design:
 
 
 def for_testing(design: Design) -> Design:
-    """The design as a permutation test takes it."""
+    """The design with its squares and cubes. Raises ValueError unless it has one row a person."""
     if len(design.first_rows) < len(design):
         raise ValueError("The test takes one row a person.")
     return curved(design)
@@ -212,6 +248,7 @@ def _design(
     covariates: list[str],
     session: str | None,
 ) -> Design:
+    """The design of the `available` scans. `session` is first or last, or None to keep all."""
     site = study.settings["site"]
     notes = []
     if target.column in covariates:
@@ -258,6 +295,7 @@ def _design(
 def _complete_rows(
     study: Study, available: set[str], needed: list[str]
 ) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The variables of the available scans that have all `needed`, and why others are left out."""
     variables = study.variables.reindex(study.scans.index)[needed]
     left_out = {}
     for scan, status, reason, missing in zip(
@@ -280,9 +318,12 @@ def level_name(value: Any) -> str:
 
 
 def _classes(values: pd.Series) -> tuple[str, ...]:
+    """The classes in order: a control group, then numbers by value, then words by alphabet."""
+
     def order(name: str) -> tuple[bool, float, str]:
-        number = float(name) if name.removeprefix("-").replace(".", "", 1).isdecimal() else np.inf
-        return name.casefold() not in REFERENCE_NAMES, number, name.casefold()
+        number = plain_number(name)
+        rank = np.inf if number is None else number
+        return name.casefold() not in REFERENCE_NAMES, rank, name.casefold()
 
     return tuple(sorted(set(values.map(level_name)), key=order))
 

@@ -51,6 +51,11 @@ def permutation_test(
     mid_p : bool
         Count resamples that tie with the observed statistic as a half, as Gill does.
 
+    Returns
+    -------
+    ExactTestResult
+        `statistic` is mean(x) - mean(y), in the units of the observations.
+
     Examples
     --------
     >>> permutation_test([4, 5, 6], [1, 2, 3], alternative="greater").pvalue
@@ -64,7 +69,19 @@ def bootstrap_test(
 ) -> ExactTestResult:
     """The bootstrap test, over all ways to draw both groups from the pool with replacement.
 
-    The parameters are those of `permutation_test`.
+    Parameters
+    ----------
+    x, y : array_like, shapes (m,) and (k,)
+        Finite observations.
+    alternative : {"two-sided", "less", "greater"}
+        As in `permutation_test`.
+    mid_p : bool
+        Count resamples that tie with the observed statistic as a half.
+
+    Returns
+    -------
+    ExactTestResult
+        `statistic` is mean(x) - mean(y), in the units of the observations.
 
     Examples
     --------
@@ -103,7 +120,8 @@ def _sample(values: ArrayLike, name: str) -> np.ndarray:
         raise ValueError(f"{name} has masked values: leave them out first")
     array = np.asarray(values)
     if array.dtype in (np.float16, np.float32):
-        # Through the shortest decimal, so that 0.1 + 0.2 still ties with 0.3.
+        # Widening a float32 directly would keep its rounding error. By way of its decimal text,
+        # 0.1 + 0.2 still ties with 0.3.
         array = array.astype(str)
     array = array.astype(np.float64)
     if array.ndim != 1 or array.size == 0:

@@ -12,10 +12,10 @@ from ravenry.inference.exact_series import (
     ROUNDING,
     Tails,
     Tilted,
+    bernstein_radius,
     characteristic,
     lattice_step,
     outlier,
-    reach,
     series_tails,
 )
 
@@ -32,11 +32,16 @@ _MAX_OPERATIONS = 1e9
 
 @dataclass(frozen=True)
 class _Draws:
-    """The sum over both groups of weight times the sum of count draws, against `observed`.
+    """The distribution of the statistic, to be compared with its `observed` value.
 
-    `values` are distinct and ascending. The weights are integers of opposite signs, so that values
-    on a lattice give a statistic on one. A part of a larger problem may split into `branches`
-    more, and has the share `effort` of its time.
+    Group g draws `counts[g]` times from `values`, which are distinct and ascending and occur
+    `copies` times in the pool. The statistic is the sum of each group's draws times `weights[g]`.
+    The weights are integers of opposite signs, so values on a lattice (multiples of one step) give
+    a statistic on a lattice.
+
+    Conditioning on an outlier splits this into cases. A case may split into `branches` more, and
+    gets the share `effort` of the time allowed. `slack` is the rounding error that the splits have
+    added.
     """
 
     values: np.ndarray
@@ -54,6 +59,7 @@ class _Draws:
 
     @cached_property
     def extent(self) -> tuple[float, float]:
+        """The least and the greatest possible statistic."""
         ends = np.outer(self.scales, self.values[[0, -1]])
         return float(ends.min(1).sum()), float(ends.max(1).sum())
 
@@ -77,6 +83,7 @@ def bootstrap_tails(x: np.ndarray, y: np.ndarray) -> Tails:
 
 
 def _tails(draws: _Draws) -> Tails:
+    """Work on the tail that lies beyond the mean, since only that one can be tiny."""
     observed = draws.observed
     if not draws.undecided:
         return Tails.certain(draws.extent[1] - observed, draws.tolerance)
@@ -87,6 +94,7 @@ def _tails(draws: _Draws) -> Tails:
 
 
 def _upper_tails(draws: _Draws) -> Tails:
+    """By conditioning on an outlier, by counting or by the series, whichever applies first."""
     values, count = draws.values, max(draws.counts)
     extreme = outlier(values, _OUTLIER_RATIO)
     rare = draws.copies[values == extreme].sum() <= _MAX_OUTLIER_COPIES
@@ -165,7 +173,11 @@ def _sums(
 
 
 def _tilt(draws: _Draws, lattice: bool) -> Tilted:
-    """Each group draws a value with a chance that grows as exp(θ·weight·value)."""
+    """Reweight the draws so that the observed statistic is their mean; see `exact_series`.
+
+    Each group draws a value with a chance that grows as exp(θ·weight·value), and θ is found by
+    Newton's method.
+    """
     steps = np.outer(draws.weights, draws.values)
     counts, log_prior = np.array(draws.counts), np.log(draws.copies / draws.copies.sum())
 
@@ -195,7 +207,7 @@ def _tilt(draws: _Draws, lattice: bool) -> Tilted:
         psi[k] = np.exp(log_size[k] + 1j * angle)
         return psi
 
-    stray = reach(variance, np.abs(offsets).max()) + abs(miss)
+    radius = bernstein_radius(variance, np.abs(offsets).max()) + abs(miss)
     least, most = draws.extent
     # On a lattice, unequal groups have large terms far beyond the first ones.
     first_try = max(_LATTICE_OPERATIONS / steps.size, FIRST_TERMS) if lattice else FIRST_TERMS
@@ -203,8 +215,8 @@ def _tilt(draws: _Draws, lattice: bool) -> Tilted:
     return Tilted(
         theta,
         bound,
-        below=min(stray, draws.observed - least),
-        above=min(stray, most - draws.observed),
+        below=min(radius, draws.observed - least),
+        above=min(radius, most - draws.observed),
         lattice=lattice,
         spectrum=spectrum,
         term_counts=(int(min(first_try, _MAX_TERMS)), int(last_try)),

@@ -8,7 +8,7 @@ keeps far tails of large samples countable, and those of equal cost are merged.
 
 import numpy as np
 
-from ravenry.imaging.compiled import kernel
+from ravenry.imaging.compiled import jit
 
 _MAX_CHOICES = 1 << 21
 
@@ -47,7 +47,7 @@ def count_subsets(
     return equal, greater
 
 
-@kernel(fastmath=False)
+@jit(fastmath=False)
 def _list_choices(
     costs: np.ndarray,
     sides: np.ndarray,
@@ -56,9 +56,11 @@ def _list_choices(
     budget: float,
     tolerance: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Every choice among these items: joiners less leavers, cost and ways, in that sort order.
+    """Every affordable way to swap some of these items, as (balance, cost, number of ways).
 
-    The arrays are empty if there are too many.
+    An item's side is -1 if it would leave the greatest subset, and 1 if it would join. The balance
+    is the joiners less the leavers. The arrays are sorted by balance and then cost, and are empty
+    if the choices are too many.
     """
     balance, cost, ways = np.empty(1, np.int64), np.empty(1), np.empty(1)
     balance[0], cost[0], ways[0] = 0, 0.0, 1.0

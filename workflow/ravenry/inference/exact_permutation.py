@@ -7,21 +7,21 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from ravenry.imaging.compiled import kernel
+from ravenry.imaging.compiled import jit
 from ravenry.inference.exact_enumeration import count_subsets
 from ravenry.inference.exact_series import (
     FIRST_TERMS,
     ROUNDING,
     Tails,
     Tilted,
+    bernstein_radius,
     characteristic,
     lattice_step,
     outlier,
-    reach,
     series_tails,
 )
 
-_COUNTABLE_LOG = 29.0
+_COUNTABLE_LOG = 29.0  # a tail with fewer than exp(this) subsets is counted exactly
 # Counts of more items than this can overflow a float.
 _COUNTABLE_ITEMS = 1000
 _OUTLIER_RATIO = 300.0
@@ -32,11 +32,12 @@ _MAX_OPERATIONS = 5e9
 
 @dataclass(frozen=True)
 class _Subsets:
-    """Sums of `size` of the descending `values`, against the sum of `observed`.
+    """The sums of all subsets of `size` of the descending `values`, against the observed sum.
 
-    That sum is kept as its terms so that an outlier cancels without rounding. `slack` is the
-    rounding error of terms that will not cancel. A part of a larger problem may split into
-    `branches` more, and has that share of its time.
+    `observed` has that sum's terms and not their total, so that an outlier cancels without
+    rounding. `slack` is the rounding error of terms that will not cancel. Conditioning on an
+    outlier splits this into cases: a case may split into `branches` more, and gets a share of the
+    time in proportion.
     """
 
     values: np.ndarray
@@ -78,6 +79,7 @@ def _tails(subsets: _Subsets) -> Tails:
 
 
 def _upper_tails(subsets: _Subsets) -> Tails:
+    """By counting, by conditioning on an outlier or by the series, whichever applies first."""
     values, size, budget = subsets.values, subsets.size, subsets.budget
     if budget < -subsets.tolerance:
         return Tails(1.0, 0.0, 0.0)
@@ -146,6 +148,7 @@ def _given_outlier(subsets: _Subsets, extreme: float) -> Tails | None:
 
 
 def _few_patterns(values: np.ndarray) -> bool:
+    """Whether values repeat so much that the distinct subsets are few enough to count."""
     copies = np.unique(values, return_counts=True)[1]
     return values.size <= _COUNTABLE_ITEMS and np.log1p(copies).sum() < _COUNTABLE_LOG - 3
 
@@ -159,9 +162,11 @@ def _tilt(values: np.ndarray, size: int, shortfall: float, lattice: bool) -> tup
     chance, theta, log_count = _saddle_point(values, size, observed)
     variance = chance * (1 - chance)
     offsets = values - variance @ values / variance.sum()
-    stray = reach(variance @ offsets**2, np.abs(offsets).max()) + abs(chance @ values - observed)
+    radius = bernstein_radius(variance @ offsets**2, np.abs(offsets).max()) + abs(
+        chance @ values - observed
+    )
     expected = np.cumsum(chance)
-    band = reach(variance.sum(), 1.0)
+    band = bernstein_radius(variance.sum(), 1.0)
     fewest = np.maximum(
         expected - band, np.maximum(np.arange(1, values.size + 1) - values.size + size, 0)
     )
@@ -176,9 +181,9 @@ def _tilt(values: np.ndarray, size: int, shortfall: float, lattice: bool) -> tup
         psi = np.zeros(count, np.complex128)
         done = 0
         while done < min(count, FIRST_TERMS):
-            block = np.arange(done, min(max(done * 5 // 4, 40), count))
-            psi[block] = terms(omega * block)
-            done = block[-1] + 1
+            batch = np.arange(done, min(max(done * 5 // 4, 40), count))
+            psi[batch] = terms(omega * batch)
+            done = batch[-1] + 1
             if np.abs(psi[done * 7 // 8 : done]).max() < 1e-12 * psi[0].real:
                 break
         # Later terms are large only where the values' phases line up again, which is cheap to see.
@@ -193,8 +198,8 @@ def _tilt(values: np.ndarray, size: int, shortfall: float, lattice: bool) -> tup
     tilted = Tilted(
         theta,
         log_count - log_splits,
-        below=min(stray, observed - values[-size:].sum()),
-        above=min(stray, shortfall),
+        below=min(radius, observed - values[-size:].sum()),
+        above=min(radius, shortfall),
         lattice=lattice,
         spectrum=spectrum,
         term_counts=(FIRST_TERMS, min(affordable, _MAX_TERMS)),
@@ -226,7 +231,7 @@ def _saddle_point(values: np.ndarray, size: int, total: float) -> tuple[np.ndarr
     return expit(point @ design), float(point[1] / scale), bound
 
 
-@kernel
+@jit
 def _subset_spectrum(
     values: np.ndarray,
     chance: np.ndarray,

@@ -12,14 +12,15 @@ from fractions import Fraction
 
 import numpy as np
 
-from ravenry.imaging.compiled import kernel
+from ravenry.imaging.compiled import jit
 
 ROUNDING = 4 * float(np.finfo(np.float64).eps)
 FIRST_TERMS = 4096
 _METHODS = ("enumeration", "series", "smoothed")
 _FINEST_LATTICE = 1_000_000
-_NEGLIGIBLE_LOG = 37.0
-# Mass at one point keeps the spectrum from decaying, so this bounds the mass left unresolved.
+_NEGLIGIBLE_LOG = 37.0  # a probability of exp(-37) is lost in the rounding of a float
+# The series has converged when its last terms are below this share of its first. A tie that holds
+# a larger share of the resamples would keep them above it.
 _SETTLED = 5e-5
 
 
@@ -44,6 +45,7 @@ class Tails:
 
     @classmethod
     def mixture(cls, parts: Iterable[tuple[float, Tails]]) -> Tails:
+        """The tails over several cases, from each one's (probability, tails)."""
         weights, tails = zip(*parts, strict=True)
         less, equal, greater = np.dot(weights, [(t.less, t.equal, t.greater) for t in tails])
         return cls(less, equal, greater, max((t.method for t in tails), key=_METHODS.index))
@@ -58,10 +60,11 @@ class Tails:
 
 @dataclass(frozen=True)
 class Tilted:
-    """The reweighted U, in units in which it is an integer if `lattice`.
+    """The distribution of U after reweighting by exp(θU).
 
-    It lies between -`below` and `above`. `spectrum(ω, count)` is the mean of exp(ikωU) for k from
-    0 to count - 1, and `term_counts` are the counts to try.
+    The true tail is exp(`log_factor`) times the reweighted one. U lies between -`below` and
+    `above`, and is an integer if `lattice`. `spectrum(ω, count)` is the mean of exp(ikωU) for k
+    from 0 to count - 1, and `term_counts` are the counts to try.
     """
 
     theta: float
@@ -111,7 +114,10 @@ def _smoothed(
     period: float,
     lattice: bool,
 ) -> tuple[float, float]:
-    """P(=) and P(>) under a Gaussian window. Ties are the mass that sharpens with the window."""
+    """P(U = 0) and P(U > 0) from a series that has not converged, under a Gaussian window.
+
+    Ties are estimated from how much the density at 0 falls when the window is halved.
+    """
     widths = 5.0
     window = np.exp(-0.5 * (widths * frequency) ** 2)
     window_sum = math.sqrt(2 * math.pi) * count / widths
@@ -120,7 +126,7 @@ def _smoothed(
     return at_zero + peak, (terms * step * window).real.sum() - peak / 2
 
 
-def reach(variance: float, largest_step: float) -> float:
+def bernstein_radius(variance: float, largest_step: float) -> float:
     """How far a sum of independent terms can stray from its mean, by Bernstein's inequality."""
     linear = _NEGLIGIBLE_LOG * largest_step / 3
     return linear + math.sqrt(linear**2 + 2 * _NEGLIGIBLE_LOG * variance)
@@ -151,7 +157,7 @@ def outlier(values: np.ndarray, ratio: float) -> float | None:
     return float(values[distance.argmax()]) if distinct[-1] > ratio * ordinary else None
 
 
-@kernel
+@jit
 def characteristic(phases: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
     """The sum of weights·exp(ik·phases), for k from 0 to count - 1."""
     cosine, sine = np.empty(phases.size), np.empty(phases.size)

@@ -4,17 +4,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ravenry.imaging.compiled import loop
+from ravenry.imaging.compiled import jit_no_alloc
 
 # Equal statistics must count as ties although their sums were taken in another order.
 TIE_TOLERANCE = 1e-6
-SWEEPS = 200
+SWEEPS = 200  # times that the conditional sampler offers every row a swap
 SIGNIFICANT = 0.05
 
 
 @dataclass(frozen=True)
 class PermutationResult:
-    """A test that rejects for large statistics. `null` has one statistic a permutation."""
+    """The outcome of a permutation test that rejects for large statistics.
+
+    Attributes
+    ----------
+    statistic : float
+        The observed one.
+    null : (permutations,) array
+        The statistic of each permutation.
+    p_value : float
+        From 1/(permutations + 1) to 1.
+    """
 
     statistic: float
     null: np.ndarray
@@ -30,50 +40,54 @@ def p_values(statistics: np.ndarray, null: np.ndarray) -> np.ndarray:
     return (1 + len(null) - smaller) / (1 + len(null))
 
 
-def permutations_within(blocks: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """(count, rows) indices, in which each row is replaced by one of its own block."""
-    orders = np.empty((count, len(blocks)), np.intp)
-    for block in np.unique(blocks):
-        rows = np.flatnonzero(blocks == block)
+def permutations_within(strata: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(count, rows) indices, in which each row is replaced by one of its own stratum (site)."""
+    orders = np.empty((count, len(strata)), np.intp)
+    for stratum in np.unique(strata):
+        rows = np.flatnonzero(strata == stratum)
         orders[:, rows] = rng.permuted(np.tile(rows, (count, 1)), axis=1)
     return orders
 
 
-def orders_to_test(blocks: np.ndarray, permutations: int, seed: int) -> np.ndarray:
-    """(1 + permutations, rows) indices: the observed order, then permutations within blocks."""
-    shuffled = permutations_within(blocks, permutations, np.random.default_rng(seed))
-    return np.vstack([np.arange(len(blocks)), shuffled])
+def permutation_orders(strata: np.ndarray, permutations: int, seed: int) -> np.ndarray:
+    """(1 + permutations, rows) indices: the observed order, then permutations within strata."""
+    shuffled = permutations_within(strata, permutations, np.random.default_rng(seed))
+    return np.vstack([np.arange(len(strata)), shuffled])
 
 
 def conditional_permutation(
-    statistics: np.ndarray, tendencies: np.ndarray, blocks: np.ndarray, rng: np.random.Generator
+    statistics: np.ndarray, parameters: np.ndarray, strata: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """A reordering within blocks that keeps the target's relation to the covariates.
+    """A reordering within strata that keeps the target's relation to the covariates.
 
-    Row i takes row j's target with a probability proportional to exp(statistics[j] @
-    tendencies[i]), as in an exponential family. This is the pairwise sampler of Berrett et al.,
-    "The conditional permutation test for independence while controlling for confounders" (2020).
+    The target is modelled by an exponential family: `statistics` has each row's sufficient
+    statistics, and `parameters` its natural parameters given its covariates. Row i takes row j's
+    target with a probability proportional to exp(statistics[j] @ parameters[i]).
+
+    This is the pairwise sampler of Berrett et al., "The conditional permutation test for
+    independence while controlling for confounders" (2020).
     """
-    order = permutations_within(blocks, 1, rng)[0]
-    if tendencies.any():
-        partners = permutations_within(blocks, SWEEPS, rng)
-        _exchange(order, partners, rng.logistic(size=partners.shape), statistics, tendencies)
+    order = permutations_within(strata, 1, rng)[0]
+    if parameters.any():
+        partners = permutations_within(strata, SWEEPS, rng)
+        _exchange(order, partners, rng.logistic(size=partners.shape), statistics, parameters)
     return order
 
 
-@loop
+@jit_no_alloc
 def _exchange(
     order: np.ndarray,
     partners: np.ndarray,
-    hurdles: np.ndarray,
+    thresholds: np.ndarray,
     statistics: np.ndarray,
-    tendencies: np.ndarray,
+    parameters: np.ndarray,
 ) -> None:
+    """Swap each row's target with its partner's if the log odds beat a logistic threshold."""
     for sweep in range(len(partners)):
         for a in range(len(order)):
-            b, gain = partners[sweep, a], 0.0
+            b, log_odds = partners[sweep, a], 0.0
             for k in range(statistics.shape[1]):
                 change = statistics[order[b], k] - statistics[order[a], k]
-                gain += change * (tendencies[a, k] - tendencies[b, k])
-            if gain > hurdles[sweep, a]:
+                log_odds += change * (parameters[a, k] - parameters[b, k])
+            if log_odds > thresholds[sweep, a]:
                 order[a], order[b] = order[b], order[a]

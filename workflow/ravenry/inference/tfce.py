@@ -5,7 +5,7 @@ Smith and Nichols, "Threshold-free cluster enhancement" (2009), with their E = 0
 
 import numpy as np
 
-from ravenry.imaging.compiled import loop
+from ravenry.imaging.compiled import jit_no_alloc
 
 HEIGHT_STEP = 0.05
 # Two thirds of a null map lie below this height, and h² gives them almost no weight.
@@ -24,8 +24,9 @@ def neighbours_of(mask: np.ndarray) -> np.ndarray:
     return np.stack([np.where(side < 0, own, side) for side in sides], axis=1).astype(np.uint32)
 
 
-@loop(forceinline=True)
+@jit_no_alloc(forceinline=True)
 def _root(roots: np.ndarray, voxel: int) -> int:
+    """The voxel that stands for this one's cluster, in a union-find forest."""
     while roots[voxel] != voxel:
         roots[voxel] = roots[roots[voxel]]
         voxel = roots[voxel]
@@ -50,7 +51,7 @@ def enhance(statistic: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     return integral
 
 
-@loop
+@jit_no_alloc
 def _integrate(
     statistic: np.ndarray,
     neighbours: np.ndarray,
@@ -61,7 +62,13 @@ def _integrate(
     sizes: np.ndarray,
     integral: np.ndarray,
 ) -> None:
-    """`integral` first takes each voxel's extent, that of its cluster when it joins."""
+    """Fill `integral`, given the voxels in `order` from the highest down.
+
+    The first loop merges clusters, and stores in `integral` the size of each voxel's cluster when
+    it joins. The second goes back up, and replaces that by the integral. The rows of `links` are
+    each voxel's root, each root's latest voxel, and each voxel's successor. `joined` has the signs
+    of the voxels so far.
+    """
     roots, latest, successors = links[0], links[1], links[2]
     for voxel in order:
         sign = 1 if statistic[voxel] > 0 else -1

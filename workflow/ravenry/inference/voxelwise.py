@@ -9,10 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ravenry.imaging.compiled import each, kernel
+from ravenry.imaging.compiled import each, jit
 from ravenry.inference.design import Design, for_testing
-from ravenry.inference.permutations import orders_to_test, p_values
+from ravenry.inference.permutations import p_values, permutation_orders
 from ravenry.inference.tfce import enhance, neighbours_of
+
+__all__ = ["MapTest", "corrected", "permute_maps"]
 
 STATISTICS_AT_ONCE = 2**26
 VOXELS_AT_ONCE = 2048
@@ -20,9 +22,16 @@ VOXELS_AT_ONCE = 2048
 
 @dataclass(frozen=True)
 class MapTest:
-    """One kind of map's values at its mask's voxels, and each permutation's largest.
+    """The test of one kind of map, before its p-values are taken.
 
-    `statistic` is t, or the square root of F for more than two classes.
+    Attributes
+    ----------
+    statistic : (voxels,) array
+        t at each voxel of the mask, or the square root of F for more than two classes.
+    enhanced : (voxels,) array
+        Its threshold-free cluster enhancement (TFCE).
+    null_statistic, null_enhanced : (permutations,) arrays
+        The largest magnitude of each in every permutation.
     """
 
     statistic: np.ndarray
@@ -39,13 +48,28 @@ def permute_maps(
     permutations: int = 1000,
     seed: int = 0,
 ) -> MapTest:
-    """Test the target at each voxel. `read(voxels)` gives (people, those of the mask's voxels).
+    """Test the target at each voxel, adjusted for the design's covariates and sites.
 
-    The same seed gives the same permutations, so several maps can be corrected together.
+    Parameters
+    ----------
+    read : callable
+        Given a slice of the mask's voxels, in the order of `map[mask]`, it returns their values as
+        a (people, voxels) array. So the maps need not fit in memory.
+    mask : (x, y, z) boolean array
+    design : Design
+        With one row a person.
+    permutations : int
+    seed : int
+        The same seed gives the same permutations, so several maps can be corrected together.
+
+    Returns
+    -------
+    MapTest
+        Pass it to `corrected` for p-values.
     """
     design, neighbours = for_testing(design), neighbours_of(mask)
     voxels = len(neighbours)
-    orders = orders_to_test(design.sites, permutations, seed)
+    orders = permutation_orders(design.sites, permutations, seed)
     step = max(STATISTICS_AT_ONCE // max(voxels, 1), 1)
     maxima = []
     for start in range(0, len(orders), step):
@@ -61,7 +85,18 @@ def permute_maps(
 
 
 def corrected(tests: list[MapTest]) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each map's two-sided max-T and TFCE p-values, corrected over all voxels of all the maps."""
+    """Two-sided family-wise p-values, corrected over all voxels of all the maps.
+
+    Parameters
+    ----------
+    tests : list of MapTest
+        From `permute_maps`, with the same design, permutations and seed.
+
+    Returns
+    -------
+    list of ((voxels,) array, (voxels,) array)
+        Each map's p-values by max-T and by TFCE.
+    """
     statistic = np.max([test.null_statistic for test in tests], axis=0)
     enhanced = np.max([test.null_enhanced for test in tests], axis=0)
     return [
@@ -73,12 +108,16 @@ def corrected(tests: list[MapTest]) -> list[tuple[np.ndarray, np.ndarray]]:
 def _statistics(
     read: Callable[[slice], np.ndarray], voxels: int, design: Design, orders: np.ndarray
 ) -> np.ndarray:
-    """(orders, voxels). The design is reordered in place of the maps' residuals."""
+    """(orders, voxels) statistics, for each order of the people.
+
+    It permutes the design's rows, which is equivalent to permuting the maps' residuals and far
+    cheaper.
+    """
     tested = design.contrast.shape[1]
-    freedom = len(design) - design.nuisance.shape[1] - tested
+    residual_df = len(design) - design.nuisance.shape[1] - tested
     # Permutations within sites leave the sites' columns as they are, orthogonal to the residuals.
-    moving = np.hstack([design.contrast, design.nuisance[:, len(np.unique(design.sites)) :]])
-    columns = moving.T.astype(np.float32)[:, orders].reshape(-1, len(design))
+    permuted = np.hstack([design.contrast, design.nuisance[:, len(np.unique(design.sites)) :]])
+    columns = permuted.T.astype(np.float32)[:, orders].reshape(-1, len(design))
     statistics = np.empty((len(orders), voxels), np.float32)
 
     def fill(start: int) -> None:
@@ -86,29 +125,33 @@ def _statistics(
         residuals = design.residuals(read(part))
         lengths = np.linalg.norm(residuals, axis=0)
         units = (residuals / np.where(lengths > 1e-6, lengths, np.inf)).astype(np.float32)
-        shares = (columns @ units).reshape(moving.shape[1], len(orders), -1)
-        _from_shares(shares, tested, freedom, statistics, start)
+        projections = (columns @ units).reshape(permuted.shape[1], len(orders), -1)
+        _fill_statistics(projections, tested, residual_df, statistics, start)
 
     each(fill, range(0, voxels, VOXELS_AT_ONCE))
     return statistics
 
 
-@kernel
-def _from_shares(
-    shares: np.ndarray, tested: int, freedom: int, out: np.ndarray, start: int
+@jit
+def _fill_statistics(
+    projections: np.ndarray, tested: int, residual_df: int, out: np.ndarray, start: int
 ) -> None:
-    """From (columns, orders, voxels) projections of unit residuals, the tested columns first."""
-    voxels, scale = shares.shape[2], np.float32(freedom / tested)
+    """Write t, or the square root of F, into the columns of `out` from `start` on.
+
+    `projections` is (columns, orders, voxels): the maps' residuals, scaled to length 1, on the
+    design's orthonormal columns. The first `tested` of those are the target's.
+    """
+    voxels, scale = projections.shape[2], np.float32(residual_df / tested)
     explained = np.empty(voxels, np.float32)
-    for order in range(shares.shape[1]):
+    for order in range(projections.shape[1]):
         effect = out[order, start : start + voxels]
         explained[:] = 0
-        for column in range(len(shares)):
-            share = shares[column, order]
+        for column in range(len(projections)):
+            projection = projections[column, order]
             for k in range(voxels):
-                explained[k] += share[k] * share[k]
+                explained[k] += projection[k] * projection[k]
             if column == tested - 1:
                 for k in range(voxels):
-                    effect[k] = share[k] if tested == 1 else np.sqrt(explained[k])
+                    effect[k] = projection[k] if tested == 1 else np.sqrt(explained[k])
         for k in range(voxels):
             effect[k] *= np.sqrt(scale / max(np.float32(1) - explained[k], np.float32(1e-6)))

@@ -21,15 +21,20 @@ from ravenry.learning.svm import ridge_regressions
 UNRANKED = 0
 """As a feature count: no ranking, but all bilateral cells, weighted by their relevance."""
 
-# Nothing weeds out the nearly constant cells, so this share of the mean spread is added to each.
+# Standardising would blow up nearly constant bilateral features, which no ranking removes. So this
+# share of the mean SD is added to each one's SD.
 SPREAD_FLOOR = 0.1
-POOLING_CELLS = 1.0  # a Gaussian's σ
-PILOT_COST = 30.0  # for a kernel scaled to a mean variance of 1
+POOLING_CELLS = 1.0  # σ, in cells, of the Gaussian window over which relevance is averaged
+PILOT_COST = 30.0  # C of the linear fit that gives relevance, for a kernel of mean variance 1
 
 
 @dataclass(frozen=True)
 class Search:
-    """What the inner folds choose from. Widths are in typical distances between training scans."""
+    """The hyperparameters that the inner folds choose from.
+
+    Feature counts are for each tissue, and kernel widths are in root-mean-square distances between
+    training scans.
+    """
 
     feature_counts: tuple[int, ...]
     costs: tuple[float, ...]
@@ -38,11 +43,13 @@ class Search:
 
 @dataclass(frozen=True)
 class KernelSVM:
-    """A fitted score, as plain arrays.
+    """A fitted SVM, or kernel ridge regression, as the plain arrays that a model's file stores.
 
-    A scan's `features`, less `mean`, become x. Then z = ((x - regressors @ effects) *
-    site_gains[site] - centre) * gain, and the score is intercept + Σ coefficients *
-    exp(-gamma |z - support|²). `effects` is empty without covariates and sites.
+    A scan's score is worked out as follows. Without covariates and sites, `effects` is empty.
+
+        x = (the scan's features)[features] - mean
+        z = ((x - regressors @ effects) * site_gains[site] - centre) * gain
+        score = intercept + Σ coefficients * exp(-gamma |z - support|²)
     """
 
     features: np.ndarray
@@ -57,7 +64,7 @@ class KernelSVM:
     gamma: float
 
     def scores(self, flat: np.ndarray, regressors: np.ndarray, sites: np.ndarray) -> np.ndarray:
-        """From (scans, all features), with the scans' `confounds.Regressors` and their sites."""
+        """The score of each row of (scans, all features), given its regressors and site."""
         x = flat[:, self.features] - self.mean
         if len(self.effects):
             x = (x - regressors @ self.effects) * self.site_gains[sites]
@@ -72,9 +79,10 @@ class KernelSVM:
 
 @dataclass(frozen=True)
 class Fit:
-    """A machine, the settings that were chosen for it, and its score of every scan.
+    """A fitted SVM, the hyperparameters that were chosen for it, and its score of every scan.
 
-    `relevance` is the part of the machine's `gain` that weights bilateral cells.
+    `support_rows` are the scans that are its support vectors. `relevance` is the weight of each
+    bilateral feature, which the SVM's `gain` includes, or None if ranked features were chosen.
     """
 
     SETTINGS = ("feature_count", "cost", "kernel_width")
@@ -89,8 +97,12 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class _Prepared:
-    """Features of all scans, adjusted and standardised as one training set says."""
+class _Standardised:
+    """Some features of all scans, adjusted and standardised by what one training set gives.
+
+    `values` is (scans, features), and `variances` are theirs in the training set. The other fields
+    become those of a `KernelSVM`.
+    """
 
     features: np.ndarray
     values: np.ndarray
@@ -105,14 +117,16 @@ class _Prepared:
     def of(
         cls,
         store: FeatureStore,
-        task: Problem,
+        problem: Problem,
         features: np.ndarray,
         rows: np.ndarray,
         floor: float = 0.0,
-    ) -> _Prepared:
+    ) -> _Standardised:
         values = store.take(features)
         nothing = np.empty((0, len(features)), np.float32)
-        effects, site_gains = task.confounds.remove(values) if task.confounds else (nothing,) * 2
+        effects, site_gains = (
+            problem.confounds.remove(values) if problem.confounds else (nothing,) * 2
+        )
         scaling = standardise(values, np.flatnonzero(rows), floor)
         return cls(features, values, effects, site_gains, *scaling)
 
@@ -120,17 +134,22 @@ class _Prepared:
     def _linear_kernel(self) -> np.ndarray:
         return self.values @ self.values.T / (self.typical_squared_distance() / 2)
 
-    def by_relevance(self, store: FeatureStore, task: Problem, rows: np.ndarray) -> _Prepared:
-        """Each feature times the mean squared weight around it, in a linear fit to these rows."""
+    def by_relevance(
+        self, store: FeatureStore, problem: Problem, rows: np.ndarray
+    ) -> _Standardised:
+        """Weight each bilateral feature by its relevance, so that uninformative regions fade.
+
+        The relevance is the local mean of the squared weights of a ridge regression on `rows`.
+        """
         if store.cells is None:
             return self
         own = np.flatnonzero(rows)
         kernel, pilot = self._linear_kernel[np.ix_(own, own)], np.zeros(len(rows), np.float32)
         pilot[own] = ridge_regressions(
-            kernel, task.y[own], task.weights(own), np.array([PILOT_COST])
+            kernel, problem.y[own], problem.weights(own), np.array([PILOT_COST])
         )[0][0]
         weights = pilot @ self.values
-        relevance = _pooled(store.cells, (weights / (np.abs(weights).max() or 1)) ** 2)
+        relevance = _local_means(store.cells, (weights / (np.abs(weights).max() or 1)) ** 2)
         return replace(
             self,
             values=self.values * relevance,
@@ -140,10 +159,11 @@ class _Prepared:
         )
 
     def typical_squared_distance(self, count: int | None = None) -> float:
+        """The mean squared distance between training scans, on the first `count` features."""
         return 2 * float(self.variances[:count].sum()) or 1.0
 
     def distances(self, counts: list[int]) -> Iterator[np.ndarray]:
-        """Squared distances, in typical ones, on each count of leading features."""
+        """Squared distances over the typical one, on each count of the first features."""
         gram = np.zeros((len(self.values),) * 2, np.float32)
         for start, stop in zip([0, *counts], counts, strict=False):
             part = self.values[:, start:stop]
@@ -151,14 +171,16 @@ class _Prepared:
             yield squared_distances(gram) / self.typical_squared_distance(stop)
 
 
-def fit_svms(store: FeatureStore, tasks: list[Problem], search: Search) -> Iterator[Fit]:
-    """Rank, tune and fit each task. Only its training scans' targets are ever read."""
+def fit_svms(store: FeatureStore, problems: list[Problem], search: Search) -> Iterator[Fit]:
+    """Rank, tune and fit for each problem. Only its training scans' targets are ever read."""
     counts = sorted(
         {min(count, store.wavelet_count) for count in search.feature_counts} - {UNRANKED}
     )
-    rankings = best_features(store, tasks, counts[-1]) if counts else [np.empty(0)] * len(tasks)
-    for task, ranking in zip(tasks, rankings, strict=True):
-        yield _fit(store, task, search, counts, ranking)
+    rankings = (
+        best_features(store, problems, counts[-1]) if counts else [np.empty(0)] * len(problems)
+    )
+    for problem, ranking in zip(problems, rankings, strict=True):
+        yield _fit(store, problem, search, counts, ranking)
 
 
 def coarse_features(store: FeatureStore, rows: np.ndarray, design: Design) -> np.ndarray:
@@ -176,8 +198,8 @@ def _coverage(cells: BilateralCells) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(cells.kept), smooth_voxels(cells.kept, POOLING_CELLS)[cells.kept]
 
 
-def _pooled(cells: BilateralCells, values: np.ndarray) -> np.ndarray:
-    """A value for each feature of the kept cells, averaged with its like in the nearby cells."""
+def _local_means(cells: BilateralCells, values: np.ndarray) -> np.ndarray:
+    """Smooth a value for each bilateral feature over nearby cells, each kind of feature apart."""
     places, coverage = _coverage(cells)
     rows = values.reshape(-1, len(places))
     images = np.zeros((cells.kept.size, len(rows)), np.float32)
@@ -187,7 +209,11 @@ def _pooled(cells: BilateralCells, values: np.ndarray) -> np.ndarray:
 
 
 def _kernel(distances: np.ndarray, width: float) -> np.ndarray:
-    # Times width², a cost is as strict at every width. The constant changes no machine.
+    """width² (exp(-d² / 2 width²) - 1), an RBF kernel of the squared distances d².
+
+    The factor makes a cost equally strict at every width. Subtracting 1 does not change the fit,
+    which has a free intercept.
+    """
     # exp(x) - 1 is 2t / (1 - t) with t = tanh(x / 2), which numpy vectorises, unlike expm1.
     t = np.tanh(distances * np.float32(-0.25 / width**2))
     t /= 1 - t
@@ -196,35 +222,38 @@ def _kernel(distances: np.ndarray, width: float) -> np.ndarray:
 
 
 def _fit(
-    store: FeatureStore, task: Problem, search: Search, counts: list[int], ranking: np.ndarray
+    store: FeatureStore, problem: Problem, search: Search, counts: list[int], ranking: np.ndarray
 ) -> Fit:
-    split, widths = task.split, search.kernel_widths
-    cells = None
+    """Choose the features, width and cost in the inner folds, and fit the whole training set."""
+    split, widths = problem.split, search.kernel_widths
+    unranked = None
     if UNRANKED in search.feature_counts:
-        # No target goes into their scaling, so the inner folds share it.
-        cells = _Prepared.of(store, task, store.unranked, split.train, SPREAD_FLOOR)
+        # Scaling these does not use the target, so the inner folds can share it without a leak.
+        unranked = _Standardised.of(store, problem, store.unranked, split.train, SPREAD_FLOOR)
 
     def kernels(fold: int) -> Iterator[np.ndarray]:
         rows, distances = split.train & (split.folds != fold), list[np.ndarray]()
-        if cells:
-            distances += cells.by_relevance(store, task, rows).distances([len(cells.features)])
+        if unranked:
+            distances += unranked.by_relevance(store, problem, rows).distances(
+                [len(unranked.features)]
+            )
         if counts:
-            ranked = _Prepared.of(store, task, ranking[fold].ravel(), rows)
+            ranked = _Standardised.of(store, problem, ranking[fold].ravel(), rows)
             distances += ranked.distances([count * store.tissues for count in counts])
         return (_kernel(each, width) for each in distances for width in widths)
 
-    choice = tuning.choose(task, kernels, search.costs, favoured=len(widths) if cells else 0)
+    choice = tuning.choose(problem, kernels, search.costs, favoured=len(widths) if unranked else 0)
     which, width = divmod(choice.candidate, len(widths))
-    count = ([UNRANKED, *counts] if cells else counts)[which]
-    if cells and count == UNRANKED:
-        chosen = cells.by_relevance(store, task, split.train)
+    count = ([UNRANKED, *counts] if unranked else counts)[which]
+    if unranked and count == UNRANKED:
+        chosen = unranked.by_relevance(store, problem, split.train)
     else:
-        chosen = _Prepared.of(store, task, ranking[-1, :count].ravel(), split.train)
+        chosen = _Standardised.of(store, problem, ranking[-1, :count].ravel(), split.train)
     (distances,) = chosen.distances([len(chosen.features)])
     kernel = _kernel(distances, widths[width])
-    coefficients, intercept = tuning.fit(task, kernel, choice)
+    coefficients, intercept = tuning.fit(problem, kernel, choice)
     support = np.flatnonzero(coefficients)
-    machine = KernelSVM(
+    svm = KernelSVM(
         features=chosen.features,
         mean=store.mean[chosen.features],
         effects=chosen.effects,
@@ -237,4 +266,4 @@ def _fit(
         gamma=0.5 / (widths[width] ** 2 * chosen.typical_squared_distance()),
     )
     scores = kernel @ coefficients + intercept
-    return Fit(machine, support, scores, count, choice.cost, widths[width], chosen.relevance)
+    return Fit(svm, support, scores, count, choice.cost, widths[width], chosen.relevance)

@@ -17,10 +17,12 @@ FEWEST_AT_A_SITE = 3
 
 @dataclass(frozen=True)
 class Regressors:
-    """How a scan's site and covariates enter the regression, as fixed by a training set.
+    """Turns scans' sites and covariates into the columns of the regression on confounds.
 
-    `site_shares` is each site's share of the training scans; 0 marks a site with too few of them.
-    A scan from such a site, or from an unknown one (code -1), counts as from the average site.
+    The columns are an indicator of each site, and the covariates standardised as in the training
+    set. `site_shares` is each site's share of the training scans; 0 marks a site with too few of
+    them. A scan from such a site, or from an unknown one (code -1), counts as from the average
+    site: it has `site_shares` in place of indicators.
     """
 
     site_shares: np.ndarray
@@ -28,12 +30,13 @@ class Regressors:
     covariate_gains: np.ndarray
 
     def harmonised_sites(self, sites: np.ndarray) -> np.ndarray:
-        """Each scan's row of the gains; the last row, of ones, is for the average site."""
+        """Each scan's row of the site gains. The last row, of ones, is for the average site."""
         known = (sites >= 0) & (self.site_shares[sites] > 0) & (self.site_shares[sites] < 1)
         return np.where(known, sites, -1) % (self.harmonised + 1)
 
     @property
     def harmonised(self) -> int:
+        """The number of sites with a row of gains: all, or none if there is only one."""
         return len(self.site_shares) if len(self.site_shares) > 1 else 0
 
     def __call__(self, sites: np.ndarray, covariates: np.ndarray) -> np.ndarray:
@@ -44,16 +47,19 @@ class Regressors:
 
 @dataclass(frozen=True)
 class Confounds:
-    """One training set's adjustment, for all scans of a design.
+    """The adjustment that one training set gives, for all scans of a design.
 
-    A feature's `effects` are `solver @ x`, and x becomes (x - regressors @ effects) * gain[site].
-    The gain is 1/δ*, with δ*² = priors[site, 0] + priors[site, 1] * (the site's sum of squared
-    residuals over their pooled variance).
+    `regressors` is (scans, columns). `pseudoinverse` is that of its training rows, with zeros for
+    the other scans, so a feature x has the least-squares `effects` `pseudoinverse @ x`. The
+    adjusted feature is (x - regressors @ effects) * gain[site].
+
+    The gain is ComBat's 1/δ*, with δ*² = priors[site, 0] + priors[site, 1] * (the site's sum of
+    squared residuals over their pooled variance). `sites` are from `Regressors.harmonised_sites`.
     """
 
     coding: Regressors
     regressors: np.ndarray
-    solver: np.ndarray
+    pseudoinverse: np.ndarray
     sites: np.ndarray
     train: np.ndarray
     priors: np.ndarray
@@ -71,32 +77,36 @@ class Confounds:
         coding = Regressors(sizes / sizes.sum(), known.mean(axis=0), 1 / spreads)
 
         regressors = coding(design.sites, design.covariates)
-        solver = np.zeros(regressors.shape[::-1], np.float32)
-        solver[:, train] = np.linalg.pinv(regressors[train].astype(float), rcond=1e-5)
+        pseudoinverse = np.zeros(regressors.shape[::-1], np.float32)
+        pseudoinverse[:, train] = np.linalg.pinv(regressors[train].astype(float), rcond=1e-5)
         sites = coding.harmonised_sites(design.sites)
         priors = np.zeros((coding.harmonised, 2), np.float32)
         if coding.harmonised:
-            squares = (sample[train] - regressors[train] @ (solver @ sample)) ** 2
+            squares = (sample[train] - regressors[train] @ (pseudoinverse @ sample)) ** 2
             pooled = squares.mean(axis=0)
             relative = squares[:, pooled > MIN_SPREAD**2] / pooled[pooled > MIN_SPREAD**2]
             priors[:] = [_scale_prior(relative[sites[train] == site]) for site in range(site_count)]
-        return cls(coding, regressors, solver, sites, train, priors)
+        return cls(coding, regressors, pseudoinverse, sites, train, priors)
 
     def remove(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Adjust (scans, features) in place, and return the effects and gains that were fitted."""
-        effects = np.empty((len(self.solver), block.shape[1]), np.float32)
+        effects = np.empty((len(self.pseudoinverse), block.shape[1]), np.float32)
         gains = np.empty((len(self.priors) + 1, block.shape[1]), np.float32)
         remove_confounds(block, *self.arrays, effects, gains, block)
         return effects, gains
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
-        return self.regressors, self.solver, self.sites, self.train, self.priors
+        """The arguments of the compiled `remove_confounds`."""
+        return self.regressors, self.pseudoinverse, self.sites, self.train, self.priors
 
     def residual_gram(self, gram: np.ndarray) -> np.ndarray:
-        """Inner products after the regression. The sites' scales cannot be reached this way."""
-        half = gram - self.regressors @ (self.solver @ gram)
-        return half - (half @ self.solver.T) @ self.regressors.T
+        """The inner products of the features' residuals, from those of the features.
+
+        The sites' gains differ by feature, so they cannot be applied to inner products.
+        """
+        half = gram - self.regressors @ (self.pseudoinverse @ gram)
+        return half - (half @ self.pseudoinverse.T) @ self.regressors.T
 
 
 def has_confounds(design: Design) -> bool:
@@ -110,7 +120,11 @@ def small_sites(design: Design) -> list[str]:
 
 
 def _scale_prior(squares: np.ndarray) -> tuple[float, float]:
-    """The two terms of a site's posterior variance, from an inverse gamma fitted by moments."""
+    """A site's row of `Confounds.priors`, from its squared standardised residuals.
+
+    `squares` is (scans, features). The prior on the features' variances is an inverse gamma, fitted
+    by the method of moments.
+    """
     scans, features = squares.shape
     if scans < 2 or features < 2:
         return 1.0, 0.0

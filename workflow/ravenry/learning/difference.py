@@ -14,41 +14,41 @@ from ravenry.learning.problems import Problem
 STEPS_ACROSS = 12  # a path that is straight takes this many steps between the two groups
 MOST_STEPS = 60
 LONGEST_STEP = 0.1  # in kernel widths, within which the gradient holds
-SMOOTHING = 3.0  # mm, a Gaussian's σ: a few wavelets alone ring
-EVIDENCE_SMOOTHING, WAVELET_REACH = 5.0, 16.0  # mm, also σ
+SMOOTHING = 3.0  # σ in mm. It damps the ripples that a map made of a few wavelets has.
+EVIDENCE_SMOOTHING, WAVELET_REACH = 5.0, 16.0  # σ in mm of a voxel's near and wide surroundings
 
 
-def mean_path(task: Problem, fit: Fit) -> np.ndarray:
-    """The support vectors' mean change on their way to the higher side, in `features`' units.
+def mean_path(problem: Problem, fit: Fit) -> np.ndarray:
+    """The support vectors' mean change towards higher scores, for each of the SVM's features.
 
     Each follows the score's gradient across the boundary, to the other group's median score. The
-    paths from the higher side are reversed. In a regression, each scan moves towards the middle
-    by the standard deviation of the scores.
+    paths from the higher side are reversed. In a regression, each scan moves towards the middle by
+    the standard deviation of the scores. The result is in the features' own, unstandardised units.
     """
-    machine, start = fit.machine, fit.scores[fit.support_rows]
-    trained, y = fit.scores[task.split.train], task.y[task.split.train]
-    if task.regression:
+    svm, start = fit.machine, fit.scores[fit.support_rows]
+    trained, y = fit.scores[problem.split.train], problem.y[problem.split.train]
+    if problem.regression:
         gap = trained.std()
         signs = np.where(start < np.median(trained), 1.0, -1.0)
         goals = start + signs * gap
     else:
         low, high = np.median(trained[y == 0]), np.median(trained[y == 1])
-        signs = 1 - 2 * task.y[fit.support_rows]
+        signs = 1 - 2 * problem.y[fit.support_rows]
         gap, goals = abs(high - low), np.where(signs > 0, high, low)
 
     # Every gradient is a mixture of support vectors, so a point is a row of weights on them.
-    gram = (machine.support @ machine.support.T).astype(float)
+    gram = (svm.support @ svm.support.T).astype(float)
     points, products = np.eye(len(gram)), gram.copy()
     moving = np.arange(len(gram))
     for step in range(MOST_STEPS):
         here, inner = points[moving], products[moving]
         squared = (here * inner).sum(axis=1)[:, None] + np.diagonal(gram) - 2 * inner
-        terms = machine.coefficients * np.exp(-machine.gamma * squared)
-        remaining = signs[moving] * (goals[moving] - terms.sum(axis=1) - machine.intercept)
-        gradients = 2 * machine.gamma * (terms - terms.sum(axis=1)[:, None] * here)
+        terms = svm.coefficients * np.exp(-svm.gamma * squared)
+        remaining = signs[moving] * (goals[moving] - terms.sum(axis=1) - svm.intercept)
+        gradients = 2 * svm.gamma * (terms - terms.sum(axis=1)[:, None] * here)
         along = gradients @ gram
         slopes = np.sqrt(np.maximum((gradients * along).sum(axis=1), 1e-30))
-        lengths = np.minimum(gap / STEPS_ACROSS / slopes, LONGEST_STEP / np.sqrt(2 * machine.gamma))
+        lengths = np.minimum(gap / STEPS_ACROSS / slopes, LONGEST_STEP / np.sqrt(2 * svm.gamma))
         going = (remaining > 0) | (step == 0)
         shares = (going * signs[moving] * lengths / slopes)[:, None]
         points[moving] += shares * gradients
@@ -56,20 +56,24 @@ def mean_path(task: Problem, fit: Fit) -> np.ndarray:
         moving = moving[going]
         if not len(moving):
             break
-    change = signs @ (points - np.eye(len(gram))) / len(gram) @ machine.support
+    change = signs @ (points - np.eye(len(gram))) / len(gram) @ svm.support
     if fit.relevance is not None:
-        # Undoing the weights too would give the cells that the machine ignores their full noise.
+        # Dividing by the gain, below, also undoes the relevance, and would magnify the noise in
+        # features that the SVM ignores. So weight by it once more, and restore the path's length.
         weighted = change * fit.relevance
         change = weighted * (change @ change) / max(weighted @ change, 1e-300)
-    return np.divide(change, machine.gain, out=np.zeros_like(change), where=machine.gain > 0)
+    return np.divide(change, svm.gain, out=np.zeros_like(change), where=svm.gain > 0)
 
 
 def difference_maps(
-    space: FeatureSpace, store: FeatureStore, task: Problem, fit: Fit
+    space: FeatureSpace, store: FeatureStore, problem: Problem, fit: Fit
 ) -> np.ndarray:
-    """(tissues, x, y, z) changes of density. The inverse transform is linear, so runs once."""
-    change = _in_rows(store, fit.machine.features, mean_path(task, fit))
-    here = _squared_difference(space, store, task)
+    """(tissues, x, y, z) changes of density along the `mean_path`.
+
+    The inverse transform is linear, so it is applied to the mean path and not to each.
+    """
+    change = _in_rows(store, fit.machine.features, mean_path(problem, fit))
+    here = _squared_difference(space, store, problem)
     if fit.relevance is None:
         maps, elsewhere = space.maps(change), smooth(here, WAVELET_REACH)
     else:
@@ -78,20 +82,25 @@ def difference_maps(
         mirror = np.diag([-1.0, 1, 1, 1])
         mirror[0, 3] = 2 * space.cells.grid.corners()[0].mean()
         elsewhere = resample(here, space.grid, mirror, extend=True)
-    # A wavelet cannot say where in its reach a change lies, nor a cell on which side. The maps can.
+    # A wavelet does not tell where in its extent a change lies, nor a bilateral cell on which side.
+    # So favour the places where the maps themselves differ more than in the alternatives.
     maps *= 2 * here.data / np.maximum(here.data + elsewhere.data, 1e-30)
     smoothed = [smooth(Volume(each, space.grid.affine), SMOOTHING).data for each in maps]
     return np.stack(smoothed) * space.basis.mask
 
 
 def _in_rows(store: FeatureStore, features: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(tissues, features a tissue): `values` at the indices `features`, and 0 elsewhere."""
     flat = np.zeros(len(store.mean), np.float32)
     flat[features] = values
     return flat.reshape(store.tissues, -1)
 
 
 def _on_both_sides(space: FeatureSpace, change: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """Changes of density from a change of the bilateral cells' `usual` features."""
+    """Maps, alike on both sides, of the change in density for a change of bilateral features.
+
+    `usual` has the cohort's mean features, by which a change of share becomes one of density.
+    """
     (densities, shares), cells = np.split(change, 2, axis=1), space.cells
     half = np.zeros((len(change), *cells.kept.shape), np.float32)
     half[:, cells.kept] = (densities + shares * usual[:, : cells.size // 2].sum(axis=0)) / 2
@@ -99,12 +108,12 @@ def _on_both_sides(space: FeatureSpace, change: np.ndarray, usual: np.ndarray) -
     return np.stack([resample(Volume(each, cells.grid.affine), space.grid).data for each in both])
 
 
-def _squared_difference(space: FeatureSpace, store: FeatureStore, task: Problem) -> Volume:
-    """How much the adjusted maps themselves go with the target, around each voxel."""
-    values, rows = store.take(store.coarse), np.flatnonzero(task.split.train)
-    if task.confounds:
-        task.confounds.remove(values)
-    weights = task.weights(rows)
-    contrast = weights * (task.y[rows] - np.average(task.y[rows], weights=weights))
+def _squared_difference(space: FeatureSpace, store: FeatureStore, problem: Problem) -> Volume:
+    """The squared covariance of the adjusted coarse maps with the target, around each voxel."""
+    values, rows = store.take(store.coarse), np.flatnonzero(problem.split.train)
+    if problem.confounds:
+        problem.confounds.remove(values)
+    weights = problem.weights(rows)
+    contrast = weights * (problem.y[rows] - np.average(problem.y[rows], weights=weights))
     maps = space.maps(_in_rows(store, store.coarse, contrast @ values[rows]))
     return smooth(Volume((maps**2).sum(axis=0), space.grid.affine), EVIDENCE_SMOOTHING)

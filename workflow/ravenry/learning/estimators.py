@@ -17,6 +17,8 @@ from ravenry.learning.kernels import median_distance, rbf
 from ravenry.learning.kfda import fisher_direction
 from ravenry.learning.ranking import q_values
 
+__all__ = ["KFDA", "QSelector", "WaveletFeatures"]
+
 
 class WaveletFeatures(TransformerMixin, BaseEstimator):
     """Orthogonal Daubechies wavelet coefficients of flattened maps.
@@ -45,7 +47,18 @@ class WaveletFeatures(TransformerMixin, BaseEstimator):
         self.levels = levels
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
-        """Only the shape of X, (scans, maps * voxels), is used."""
+        """Set up the wavelet basis.
+
+        Parameters
+        ----------
+        X : (scans, maps * voxels) array_like
+            Only its shape is used.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
         check_scalar(self.levels, "levels", Integral, min_val=1)
         columns = validate_data(self, X).shape[1]
         mask = np.ones(columns, bool) if self.mask is None else np.asarray(self.mask, bool)
@@ -57,14 +70,34 @@ class WaveletFeatures(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """(scans, maps * basis_.size) coefficients."""
+        """Turn maps into wavelet coefficients.
+
+        Parameters
+        ----------
+        X : (scans, maps * voxels) array_like
+
+        Returns
+        -------
+        (scans, maps * basis_.size) float32 array
+            In the units of the maps.
+        """
         check_is_fitted(self)
         rows = validate_data(self, X, reset=False)
         maps = rows.reshape(-1, *self.basis_.mask.shape)
         return np.stack([self.basis_.forward(each) for each in maps]).reshape(len(rows), -1)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
-        """The flattened, masked maps of these coefficients."""
+        """Turn wavelet coefficients back into maps.
+
+        Parameters
+        ----------
+        X : (scans, maps * basis_.size) array_like
+
+        Returns
+        -------
+        (scans, maps * voxels) array
+            Flattened maps, with 0 outside the mask.
+        """
         check_is_fitted(self)
         rows = check_array(X)
         maps = [self.basis_.inverse(each) for each in rows.reshape(-1, self.basis_.size)]
@@ -104,7 +137,19 @@ class QSelector(SelectorMixin, BaseEstimator):
         self.regression = regression
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """X is (scans, features)."""
+        """Work out the Q of every feature.
+
+        Parameters
+        ----------
+        X : (scans, features) array_like
+            In any units.
+        y : (scans,) array_like
+            Classes or, with `regression`, values.
+
+        Returns
+        -------
+        self
+        """
         check_scalar(self.k, "k", Integral, min_val=1)
         check_scalar(self.tissues, "tissues", Integral, min_val=1)
         rows, target = validate_data(
@@ -161,6 +206,10 @@ class KFDA(ClassifierMixin, TransformerMixin, BaseEstimator):
         Each direction has length 1 in the kernel's space, and points to the later class.
     thresholds_ : (directions,) array
         Midway between the two sides' mean projections.
+    sigma_ : float
+        The kernel's width that was used.
+    classes_ : (classes,) array
+        The labels, sorted.
     """
 
     def __init__(self, sigma: float | None = None, mu: float = 1e-3) -> None:
@@ -168,7 +217,18 @@ class KFDA(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.mu = mu
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """X is (scans, features)."""
+        """Find the discriminant directions.
+
+        Parameters
+        ----------
+        X : (scans, features) array_like
+        y : (scans,) array_like
+            Two or more classes.
+
+        Returns
+        -------
+        self
+        """
         if not (self.mu > 0 and (self.sigma is None or self.sigma > 0)):
             raise ValueError(f"sigma and mu must be positive, not {self.sigma} and {self.mu}.")
         self.X_fit_, labels = validate_data(self, X, y, dtype=np.float64, copy=True)
@@ -186,15 +246,46 @@ class KFDA(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """(scans, directions) projections."""
+        """Project on the discriminant directions.
+
+        Parameters
+        ----------
+        X : (scans, features) array_like
+
+        Returns
+        -------
+        (scans, directions) array
+            There is one direction for two classes, and otherwise one for each class.
+        """
         return self._project(X)
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Projections past the threshold, in gaps between the two sides' means."""
+        """How far each projection lies past its threshold.
+
+        Parameters
+        ----------
+        X : (scans, features) array_like
+
+        Returns
+        -------
+        (scans,) array for two classes, and otherwise (scans, classes)
+            In units of the gap between the two sides' mean projections.
+        """
         scores = (self._project(X) - self.thresholds_) / self._gaps
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """Classify by the decision function.
+
+        Parameters
+        ----------
+        X : (scans, features) array_like
+
+        Returns
+        -------
+        (scans,) array
+            Labels from `classes_`.
+        """
         scores = self.decision_function(X)
         return self.classes_[
             (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)

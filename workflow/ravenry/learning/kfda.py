@@ -12,8 +12,10 @@ import numpy as np
 from scipy import linalg
 
 from ravenry.inference.design import Design, for_testing, standardised
-from ravenry.inference.permutations import PermutationResult, orders_to_test
+from ravenry.inference.permutations import PermutationResult, permutation_orders
 from ravenry.learning.kernels import median_distance, rbf, squared_distances
+
+__all__ = ["fisher_direction", "kfda_test", "regional_kfda_test"]
 
 
 def fisher_direction(kernel: np.ndarray, positive: np.ndarray, mu: float) -> np.ndarray:
@@ -40,16 +42,30 @@ def leave_one_out_matrix(kernel: np.ndarray, mu: float) -> np.ndarray:
 def kfda_test(
     gram: np.ndarray, design: Design, *, permutations: int = 9999, seed: int = 0
 ) -> PermutationResult:
-    """Do the features depend on the target, beyond the sites and covariates?
+    """Test whether the features depend on the target, beyond the sites and covariates.
 
-    `gram` is X @ X.T, for features chosen without the target, one row a person. The statistic is
-    the agreement yᵀAy between the target and its leave-one-out KFDA projections, summed over the
-    target's orthonormal contrasts. The kernel's width (the median distance) and μ (its mean
-    eigenvalue) do not depend on the target, so one A refits every permutation exactly. The
-    target's residuals are permuted within sites (Freedman and Lane).
+    The statistic is yᵀAy, the agreement between the target and its leave-one-out KFDA projections,
+    summed over the target's orthonormal contrasts. The kernel's width (the median distance) and μ
+    (its mean eigenvalue) do not depend on the target, so one A refits every permutation exactly.
+    The target's residuals are permuted within sites (Freedman and Lane).
+
+    Parameters
+    ----------
+    gram : (people, people) array
+        X @ X.T, for features X that were chosen without the target. Their unit does not matter.
+    design : Design
+        With one row a person, in the order of `gram`.
+    permutations : int
+    seed : int
+        Of the permutations.
+
+    Returns
+    -------
+    PermutationResult
+        Its `statistic`, `p_value`, and `null`, the (permutations,) permuted statistics.
     """
     design = for_testing(design)
-    agreements = _agreements(gram, design, relabelled(design, permutations, seed))
+    agreements = _kfda_statistics(gram, design, permuted_contrasts(design, permutations, seed))
     return PermutationResult(float(agreements[0]), agreements[1:])
 
 
@@ -63,40 +79,47 @@ def regional_kfda_test(
 ) -> PermutationResult:
     """`kfda_test` of the whole brain and of its best region, as one test.
 
-    A difference in one small place drowns in the whole brain's kernel. Each Gram matrix gives a
-    z-score among the permutations, and so does the regions' largest. The statistic is the larger
-    of that and the whole's. Every permutation makes the same choices, so none is for free.
+    A difference in one small place is lost in the whole brain's kernel. So each Gram matrix, of the
+    `whole` and of the `regions`, gives a z-score among the permutations, and the regions' largest
+    is made a z-score again. The statistic is the larger of that and the whole's. Every permutation
+    takes the same maxima, so the p-value allows for the search.
     """
     design = for_testing(design)
-    contrasts = relabelled(design, permutations, seed)
+    contrasts = permuted_contrasts(design, permutations, seed)
 
     def scores(gram: np.ndarray) -> np.ndarray:
-        return standardised(_agreements(gram, design, contrasts))
+        return standardised(_kfda_statistics(gram, design, contrasts))
 
     best = reduce(np.maximum, map(scores, regions))
     statistics = np.maximum(scores(whole), standardised(best))
     return PermutationResult(float(statistics[0]), statistics[1:])
 
 
-def relabelled(design: Design, permutations: int, seed: int) -> np.ndarray:
-    """(rows, 1 + permutations, contrasts) orthonormal residuals of the target, the true first."""
-    residuals = design.residuals(design.contrast[orders_to_test(design.sites, permutations, seed)])
+def permuted_contrasts(design: Design, permutations: int, seed: int) -> np.ndarray:
+    """(rows, 1 + permutations, contrasts): the target, unpermuted first and then permuted.
+
+    Each is orthonormal, and has the sites and covariates regressed out.
+    """
+    residuals = design.residuals(
+        design.contrast[permutation_orders(design.sites, permutations, seed)]
+    )
     directions, lengths, _ = np.linalg.svd(residuals, full_matrices=False)
     return np.ascontiguousarray((directions * (lengths[:, None] > 1e-6)).transpose(1, 0, 2))
 
 
-def _agreements(gram: np.ndarray, design: Design, contrasts: np.ndarray) -> np.ndarray:
+def _kfda_statistics(gram: np.ndarray, design: Design, contrasts: np.ndarray) -> np.ndarray:
+    """yᵀAy for each target y in `contrasts`, which is from `permuted_contrasts`."""
     squared = squared_distances(design.residual_gram(np.asarray(gram, float)))
     kernel = design.residual_gram(rbf(squared, median_distance(squared)))
     agreement = leave_one_out_matrix(kernel, max(np.trace(kernel) / len(kernel), 1e-9))
     if design.nuisance.shape[1] > 1:
-        agreement = _without_own_terms(agreement, design)
+        agreement = _with_zero_diagonal(agreement, design)
     projections = (agreement @ contrasts.reshape(len(design), -1)).reshape(contrasts.shape)
     return np.einsum("rpc,rpc->p", contrasts, projections)
 
 
-def _without_own_terms(agreement: np.ndarray, design: Design) -> np.ndarray:
-    """Restore the empty diagonal, which the regression on covariates fills again.
+def _with_zero_diagonal(agreement: np.ndarray, design: Design) -> np.ndarray:
+    """Adjust A so that its diagonal is still zero once the covariates are regressed out.
 
     Otherwise the statistic holds each person's squared residual. Its size follows the covariates
     when they predict the group, and permutations do not reproduce that.

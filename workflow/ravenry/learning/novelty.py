@@ -9,13 +9,17 @@ from ravenry.imaging.filters import MAD_TO_SD
 
 # Added to each feature's spread, so that nearly constant ones at the brain's edge do not decide.
 LEAST_SPREAD = 0.25  # of the median spread
-FAR = 4.0  # robust standard deviations of the training scans' log distances
-NEAREST_LIMIT = 1.25
+FAR = 4.0  # the limit, in robust standard deviations of the training scans' log distances
+NEAREST_LIMIT = 1.25  # the limit is never lower than this
 
 
 @dataclass(frozen=True)
 class Novelty:
-    """The RMS z-score of a scan's coarse features, where a typical unseen scan has 1."""
+    """Measures a scan's distance from a training set, as the RMS z-score of its coarse features.
+
+    `features` are their indices. `gain` is scaled so that a typical unseen scan has a distance of
+    1, and a scan beyond `limit` is flagged.
+    """
 
     features: np.ndarray
     mean: np.ndarray
@@ -28,7 +32,7 @@ class Novelty:
         totals = squares.sum(axis=0)
         floor = max(LEAST_SPREAD**2 * float(np.median(totals)) / (scans - 1), 1e-12)
         stretch = scans / (scans - 1)
-        # Each training scan against the others alone, as a new scan is measured.
+        # Leave-one-out distances, so that each training scan is measured as a new scan would be.
         distances = np.sqrt(
             [
                 np.mean(
@@ -44,5 +48,5 @@ class Novelty:
         return cls(store.coarse, store.mean[store.coarse], gain.astype(np.float32), limit)
 
     def distances(self, flat: np.ndarray) -> np.ndarray:
-        """From (scans, all features)."""
+        """The distance of each row of (scans, all features)."""
         return np.sqrt((((flat[:, self.features] - self.mean) * self.gain) ** 2).mean(axis=1))

@@ -11,7 +11,11 @@ from ravenry.learning.splits import Split
 
 @dataclass(frozen=True)
 class Problem:
-    """`y` is 1 for the contrast's class and 0 for the rest, or the target's value."""
+    """A two-class or regression problem, on the training set of one split.
+
+    Arrays have a row for every scan, held out or not. `y` is 1 for the positive class and 0 for the
+    rest, or the target's value. `scan_weights` is 1 over the number of scans of each scan's person.
+    """
 
     y: np.ndarray
     regression: bool
@@ -20,7 +24,7 @@ class Problem:
     confounds: Confounds | None = None
 
     def weights(self, rows: np.ndarray) -> np.ndarray:
-        """Weights of these rows under which people count alike, and so do the two sides."""
+        """Sample weights of these rows, equal in total for each person and for the two classes."""
         weights = self.scan_weights[rows]
         if self.regression:
             return weights
@@ -30,7 +34,7 @@ class Problem:
 
 
 def contrasts(design: Design) -> list[np.ndarray]:
-    """The values, the second of two classes, or each class against the rest."""
+    """The `y` of each problem: the values, the second of two classes, or each against the rest."""
     if len(design.classes) > 2:
         return [(design.y == index).astype(float) for index in range(len(design.classes))]
     return [design.y.astype(float)]
@@ -41,7 +45,7 @@ def scan_weights(design: Design) -> np.ndarray:
 
 
 def problems_of(design: Design, split: Split, sample: np.ndarray) -> list[Problem]:
-    """A task for each contrast. `sample`, (scans, features), gives the sites' priors."""
+    """A problem for each contrast. ComBat's priors come from `sample`, (scans, features)."""
     confounds = Confounds.fit(design, split.train, sample) if has_confounds(design) else None
     weights = scan_weights(design)
     return [Problem(y, not design.classes, split, weights, confounds) for y in contrasts(design)]

@@ -1,4 +1,4 @@
-"""Targets as they might have been, were they unrelated to the brain given sites and covariates."""
+"""Permuted targets for the test of accuracy, which keep their ties to sites and covariates."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,19 +22,19 @@ def relabellings(people: Design, count: int, rng: np.random.Generator) -> Iterat
         np.eye(len(people.classes))[people.y] if people.classes else people.y.reshape(-1, 1)
     )
     adjusted = people.covariates.size
-    tendencies = _tendencies(curved(people)) if adjusted else np.zeros_like(statistics)
+    parameters = _natural_parameters(curved(people)) if adjusted else np.zeros_like(statistics)
     for _ in range(count):
-        order = conditional_permutation(statistics, tendencies, people.sites, rng)
+        order = conditional_permutation(statistics, parameters, people.sites, rng)
         yield replace(people, y=people.y[order])
 
 
 def too_few_relabellings(people: Design) -> bool:
-    """Whether so many relabellings are the true one that no accuracy could be significant."""
+    """Whether relabellings equal the true labels so often that no accuracy could be significant."""
     others = relabellings(people, 400, np.random.default_rng(0))
     return bool(np.mean([np.array_equal(other.y, people.y) for other in others]) > SIGNIFICANT)
 
 
-def _tendencies(people: Design) -> np.ndarray:
+def _natural_parameters(people: Design) -> np.ndarray:
     """Natural parameters of the target given the covariates, by logistic or linear regression."""
     if not people.classes:
         residuals = people.residuals(people.y)

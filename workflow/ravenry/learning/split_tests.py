@@ -17,11 +17,11 @@ from ravenry.inference.design import Design, for_testing, standardised
 from ravenry.inference.exact import bootstrap_test, permutation_test
 from ravenry.inference.permutations import PermutationResult
 from ravenry.learning.kernels import median_distance, rbf, squared_distances
-from ravenry.learning.kfda import fisher_direction, relabelled
+from ravenry.learning.kfda import fisher_direction, permuted_contrasts
 
 # This holds out six a group. With fewer, the bootstrap test rejects a true null too often.
 FEWEST_IN_A_GROUP = 10
-TRAINING_SHARE = 150 / 353
+TRAINING_SHARE = 150 / 353  # as in the paper
 FOLDS = 5
 # Smoothest first, since the first of equally good choices wins. Widths are in median distances,
 # and penalties in mean eigenvalues of the kernel's scatter.
@@ -56,7 +56,7 @@ def split_tests(
     )
     rows = [
         {"groups": list(groups)}
-        | _table(np.asarray(gram, float), design, positive, seed, permutations)
+        | _test_pair(np.asarray(gram, float), design, positive, seed, permutations)
         for groups, positive in contrasts(design)
         if min(positive.sum(), (~positive).sum()) >= FEWEST_IN_A_GROUP
     ]
@@ -98,7 +98,7 @@ def mean_difference_test(
     The statistic is the sum of squares that the target explains. With two groups and no
     covariates, it is the squared distance between their means, times a constant.
     """
-    targets = relabelled(for_testing(design), permutations, seed)
+    targets = permuted_contrasts(for_testing(design), permutations, seed)
     products = (gram @ targets.reshape(len(design), -1)).reshape(targets.shape)
     explained = np.einsum("rpc,rpc->p", targets, products)
     return PermutationResult(float(explained[0]), explained[1:])
@@ -112,11 +112,12 @@ def tuned_kfda(squared: np.ndarray, positive: np.ndarray, seed: int = 0) -> tupl
     return sigmas[best], results[best][0]
 
 
-def _table(
+def _test_pair(
     gram: np.ndarray, design: Design, positive: np.ndarray, seed: int, permutations: int
 ) -> dict[str, Any]:
+    """The five tests of one pair of groups. `positive` marks the second group."""
     design = replace(design, y=positive.astype(int), classes=("first", "second"))
-    in_training = _places(positive, seed) < TRAINING_SHARE
+    in_training = _random_quantiles(positive, seed) < TRAINING_SHARE
     rows = np.flatnonzero(in_training), np.flatnonzero(~in_training)
     training, held_out = parts = [design.take(part) for part in rows]
     if any(len(part) < part.nuisance.shape[1] + 3 or not part.contrast.size for part in parts):
@@ -126,15 +127,15 @@ def _table(
     order = np.concatenate(rows)
     linear = residuals @ gram[np.ix_(order, order)] @ residuals
     squared, n = squared_distances(linear), len(training)
-    taught, tested = positive[rows[0]], positive[rows[1]]
-    sigma, mu = tuned_kfda(squared[:n, :n], taught, seed)
+    train_labels, test_labels = positive[rows[0]], positive[rows[1]]
+    sigma, mu = tuned_kfda(squared[:n, :n], train_labels, seed)
     distance = mean_difference_test(linear[n:, n:], held_out, permutations=permutations, seed=seed)
     table = {"n_train": n, "n_test": len(held_out), "distance": distance.p_value}
     for name, kernel, penalty in (
-        ("flda", linear, _tuned_penalty(linear[:n, :n], taught, seed)[0]),
+        ("flda", linear, _tuned_penalty(linear[:n, :n], train_labels, seed)[0]),
         ("kfda", rbf(squared, sigma), mu),
     ):
-        scores = kernel[n:, :n] @ fisher_direction(kernel[:n, :n], taught, penalty)
+        scores = kernel[n:, :n] @ fisher_direction(kernel[:n, :n], train_labels, penalty)
         scores = held_out.residuals(scores)
         # The exact tests pool the sites, which is valid (and conservative) only at equal spreads.
         for own in held_out.site_indicators.T.astype(bool):
@@ -142,24 +143,24 @@ def _table(
         # Training fixed which group should project higher, so the tests are one-sided.
         for kind, test in (("permutation", permutation_test), ("bootstrap", bootstrap_test)):
             table[f"{name}_{kind}"] = test(
-                scores[tested], scores[~tested], alternative="greater"
+                scores[test_labels], scores[~test_labels], alternative="greater"
             ).pvalue
     return table | {"sigma": sigma, "mu": mu}
 
 
-def _places(positive: np.ndarray, seed: int) -> np.ndarray:
-    """Each person's place between 0 and 1, in a random order of their own group."""
+def _random_quantiles(positive: np.ndarray, seed: int) -> np.ndarray:
+    """Each person's quantile in a random order of their own group, for stratified splits."""
     rng = np.random.default_rng(seed)
-    places = np.empty(len(positive))
+    quantiles = np.empty(len(positive))
     for group in (positive, ~positive):
-        places[group] = (rng.permutation(group.sum()) + 0.5) / group.sum()
-    return places
+        quantiles[group] = (rng.permutation(group.sum()) + 0.5) / group.sum()
+    return quantiles
 
 
 def _tuned_penalty(kernel: np.ndarray, positive: np.ndarray, seed: int) -> tuple[float, float]:
     """The best μ, and its mean correlation of score with group in held-out folds."""
     count = min(FOLDS, positive.sum(), (~positive).sum())
-    folds = (_places(positive, seed) * count).astype(int)
+    folds = (_random_quantiles(positive, seed) * count).astype(int)
     penalties = np.array(PENALTIES) * max(float(kernel.var(axis=1).sum()), 1e-30)
     separation = np.zeros(len(penalties))
     for fold in range(count if count > 1 else 0):

@@ -7,7 +7,7 @@ import numpy as np
 from ravenry.cohort.errors import InputError
 from ravenry.inference.design import Design
 
-OUTSIDE = -1
+OUTSIDE = -1  # the inner fold of a scan that is not in the training set
 FEWEST_TO_TRAIN = 2  # people of a group; a regression needs twice as many
 
 
@@ -30,7 +30,7 @@ class Split:
 
 @dataclass(frozen=True)
 class Scheme:
-    """`name` is folds, leave-one-out, leave-pair-out or leave-site-out."""
+    """A cross-validation scheme: folds, leave-one-out, leave-pair-out or leave-site-out."""
 
     name: str = "folds"
     folds: int = 10
@@ -38,7 +38,7 @@ class Scheme:
     inner_folds: int = 5
 
     def for_design(self, design: Design) -> Scheme:
-        """The scheme as it can run: no more folds than people allow, no repeats of a fixed one."""
+        """The scheme with no more folds than people allow, and one repeat if it is not random."""
         people = design.take(design.first_rows)
         largest = np.bincount(people.y).max() if design.classes else len(people) // 2
         folds = {
@@ -58,20 +58,21 @@ class Scheme:
         for index, test in enumerate(self._held_out(design, rng)):
             train = ~np.isin(design.people, design.people[test])
             if self.name == "leave-site-out":
-                _refuse_thin_training(design, train, design.site_names[index])
+                _refuse_small_training_set(design, train, design.site_names[index])
             splits.append(self.training(design, train, test, rng))
         return splits
 
     def training(
         self, design: Design, train: np.ndarray, test: np.ndarray, rng: np.random.Generator
     ) -> Split:
+        """The split with these training and test scans, and inner folds drawn at random."""
         folds = np.where(train, 0, OUTSIDE)
         if self.inner_folds:
             inside = design.take(np.flatnonzero(train))
             people = inside.take(inside.first_rows)
-            folds[train] = _deal(people, min(self.inner_folds, _most_folds(people)), rng)[
-                inside.people
-            ]
+            folds[train] = _stratified_folds(
+                people, min(self.inner_folds, _most_folds(people)), rng
+            )[inside.people]
         return Split(test, folds)
 
     def _held_out(self, design: Design, rng: np.random.Generator) -> list[np.ndarray]:
@@ -85,7 +86,7 @@ class Scheme:
             groups = [rng.permutation(np.flatnonzero(people.y == y)) for y in np.unique(people.y)]
             pairs = np.stack([np.resize(group, self.folds) for group in groups], axis=1)
             return [np.isin(design.people, pair) for pair in pairs]
-        folds = _deal(people, self.folds, rng)[design.people]
+        folds = _stratified_folds(people, self.folds, rng)[design.people]
         return [folds == fold for fold in range(self.folds)]
 
 
@@ -94,8 +95,8 @@ def _most_folds(people: Design) -> int:
     return int(counts[counts > 0].min())
 
 
-def _deal(people: Design, folds: int, rng: np.random.Generator) -> np.ndarray:
-    """Each person's fold, even in the target (or its quantiles) and within that in the sites."""
+def _stratified_folds(people: Design, folds: int, rng: np.random.Generator) -> np.ndarray:
+    """Each person's fold, stratified by the target (or its quantiles) and then by site."""
     strata = people.y
     if not people.classes:
         strata = np.lexsort([rng.random(len(people)), people.y]).argsort() // folds
@@ -103,7 +104,7 @@ def _deal(people: Design, folds: int, rng: np.random.Generator) -> np.ndarray:
     return order.argsort() % folds
 
 
-def _refuse_thin_training(design: Design, train: np.ndarray, site: str) -> None:
+def _refuse_small_training_set(design: Design, train: np.ndarray, site: str) -> None:
     y = design.y[design.first_rows][train[design.first_rows]]
     if design.classes:
         counts = np.bincount(y, minlength=len(design.classes))

@@ -8,19 +8,20 @@ for training support vector machines", 2005).
 
 import numpy as np
 
-from ravenry.imaging.compiled import loop
+from ravenry.imaging.compiled import jit_no_alloc
 
 TOLERANCE = 1e-3
 MOST_STEPS_PER_ROW = 500
 
 
-@loop
-def _optimise(
+@jit_no_alloc
+def _smo(
     gram: np.ndarray, low: np.ndarray, high: np.ndarray, coefficients: np.ndarray, error: np.ndarray
 ) -> float:
-    """Improve signed `coefficients` in [low, high], and return the intercept.
+    """Sequential minimal optimisation: improve `coefficients` in place, and return the intercept.
 
-    `error` is each row's label less its decision value without the intercept.
+    They are signed by their labels, and lie between `low` and `high`. `error` is each row's label
+    less its decision value without the intercept.
     """
     rows = len(error)
     top = bottom = 0.0
@@ -49,7 +50,7 @@ def _optimise(
     return (top + bottom) / 2
 
 
-@loop
+@jit_no_alloc
 def _follow_costs(
     gram: np.ndarray,
     weights: np.ndarray,
@@ -59,7 +60,10 @@ def _follow_costs(
     solutions: np.ndarray,
     intercepts: np.ndarray,
 ) -> None:
-    """Each cost starts from the last one's solution. `labels` are ±1, and `work` is zeros."""
+    """Solve for each cost in turn, starting from the solution for the one before.
+
+    `labels` are ±1, and `work` is (4, rows) zeros.
+    """
     low, high, coefficients, error = work[0], work[1], work[2], work[3]
     for row in range(len(labels)):
         error[row] = labels[row]
@@ -67,7 +71,7 @@ def _follow_costs(
         for row in range(len(labels)):
             bound = costs[index] * weights[row] * labels[row]
             low[row], high[row] = min(bound, 0.0), max(bound, 0.0)
-        intercepts[index] = _optimise(gram, low, high, coefficients, error)
+        intercepts[index] = _smo(gram, low, high, coefficients, error)
         for row in range(len(labels)):
             solutions[index, row] = coefficients[row]
 
@@ -84,7 +88,10 @@ def support_vector_machines(
 def ridge_regressions(
     gram: np.ndarray, y: np.ndarray, weights: np.ndarray, costs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The same for values: the least-squares SVM, which is kernel ridge with a free intercept."""
+    """(costs, rows) coefficients and the intercepts, for a continuous `y`.
+
+    This is the least-squares SVM, which is kernel ridge regression with a free intercept.
+    """
     sides = np.stack([y, np.ones(len(y))], axis=1)
     solved = np.stack([np.linalg.solve(gram + np.diag(1 / (c * weights)), sides) for c in costs])
     intercepts = solved[..., 0].sum(axis=1) / solved[..., 1].sum(axis=1)

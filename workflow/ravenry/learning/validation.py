@@ -18,16 +18,17 @@ from ravenry.learning.problems import Problem, contrasts, problems_of
 from ravenry.learning.relabelling import relabellings
 from ravenry.learning.splits import Scheme, Split
 
-TASKS_A_PASS = 48
+PROBLEMS_PER_PASS = 48  # that are ranked together, in one pass over the features
 FEWEST_PASSES = 4  # so that threads share even a short job
-PRIOR_FEATURES = 2000
+PRIOR_FEATURES = 2000  # evenly spaced ones, from which ComBat's priors are estimated
 SPLITS_AT_ONCE = 1000
 BYTES_FOR_THREADS = 2.5e9
 
 type Scorer = Callable[[list[Problem]], Iterable[np.ndarray]]
-"""For each task, the scores of all scans."""
+"""For each problem, the scores of all scans."""
 
 type Repeat = tuple[Design, list[Split]]
+"""One round of cross-validation, in which every scan is held out."""
 
 
 def most_threads(scans: int) -> int:
@@ -59,15 +60,15 @@ class Procedure:
         return [(design, scheme.splits(design, rng)) for _ in range(scheme.repeats)]
 
     def out_of_fold(self, repeats: list[Repeat], scorer: Scorer | None = None) -> np.ndarray:
-        """(repeats, scans, contrasts) scores, by the paper's machine or another `scorer`."""
+        """(repeats, scans, contrasts) scores, by the paper's classifier or another `scorer`."""
         jobs = [(design, split) for design, splits in repeats for split in splits]
         count = len(contrasts(jobs[0][0]))
 
         def run(some: Sequence[tuple[Design, Split]]) -> np.ndarray:
-            tasks = [task for job in some for task in problems_of(*job, self._sample)]
-            return np.reshape(list((scorer or self._scores)(tasks)), (len(some), count, -1))
+            problems = [problem for job in some for problem in problems_of(*job, self._sample)]
+            return np.reshape(list((scorer or self._scores)(problems)), (len(some), count, -1))
 
-        step = max(min(TASKS_A_PASS // count, -(-len(jobs) // FEWEST_PASSES)), 1)
+        step = max(min(PROBLEMS_PER_PASS // count, -(-len(jobs) // FEWEST_PASSES)), 1)
         scores = np.concatenate(each(run, batched(jobs, step, strict=False)))
         held_out = np.stack([split.test for _, split in jobs])[:, None]
         starts = np.cumsum([0, *(len(splits) for _, splits in repeats[:-1])])
@@ -82,10 +83,11 @@ class Procedure:
         count: int,
         rng: np.random.Generator,
     ) -> PermutationResult:
-        """Does one repeat on `rows`, one a person, beat chance? Larger statistics are better.
+        """Test whether the accuracy of one repeat beats chance. Larger statistics are better.
 
-        Each of `count` permutations draws its own folds, and ranks, tunes and fits in them again.
-        `first`, the first repeat's scores, is the observed result where `rows` are all the scans.
+        `rows` picks one scan a person. Each of `count` permutations draws its own folds, and ranks,
+        tunes and fits in them again. If `rows` are all the scans, the observed accuracy is that of
+        `first`, the first repeat's scores. Otherwise it comes from a new repeat on `rows`.
         """
         people, sign = design.take(rows), 1 if design.classes else -1
         scheme, rescans = self.scheme.for_design(people), len(rows) < len(design)
@@ -99,12 +101,12 @@ class Procedure:
         return PermutationResult(sign * figures[0], sign * np.array(figures[1:]))
 
     def fit(self, design: Design, rng: np.random.Generator) -> tuple[list[Problem], list[Fit]]:
-        """A machine for each contrast, on every scan."""
+        """The problem of each contrast and its SVM, trained on every scan."""
         everyone = np.ones(len(design), bool)
-        tasks = problems_of(
+        problems = problems_of(
             design, self.scheme.training(design, everyone, ~everyone, rng), self._sample
         )
-        return tasks, list(fit_svms(self.store, tasks, self.search))
+        return problems, list(fit_svms(self.store, problems, self.search))
 
-    def _scores(self, tasks: list[Problem]) -> Iterable[np.ndarray]:
-        return (fit.scores for fit in fit_svms(self.store, tasks, self.search))
+    def _scores(self, problems: list[Problem]) -> Iterable[np.ndarray]:
+        return (fit.scores for fit in fit_svms(self.store, problems, self.search))

@@ -1,7 +1,7 @@
 """Affine alignment of a head or a brain to the template, from any position.
 
-Both images are reduced to their local contrast, which ignores shading and intensity scale, and
-compared only inside the template's brain, which ignores the rest of the head.
+Both images are reduced to their local contrast, which ignores the bias field and intensity scale,
+and compared only inside the template's brain, which ignores the rest of the head.
 """
 
 from dataclasses import dataclass, replace
@@ -15,18 +15,18 @@ from ravenry.imaging.filters import coarsen, dilate, smooth, smooth_voxels
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres, interleave, resample, sample
 from ravenry.imaging.template import Template
-from ravenry.imaging.volume import Grid, Volume, move, upright_grid
+from ravenry.imaging.volume import Grid, Volume, bounding_grid, move
 
 SEARCH_MM = 8.0
 # Sizes of the brain that the search starts from. The stock template is larger than most people.
 SCALES = (0.79, 0.87, 0.96)
 # Tilts in degrees about x, y and z: the usual ones, and those to try when they find nothing.
-NODS = ((-20, 0, 0), (0, 0, 0), (20, 0, 0))
+USUAL_TILTS = ((-20, 0, 0), (0, 0, 0), (20, 0, 0))
 TILTS = tuple(product((-48, -32, -16, 0, 16, 32, 48), (-32, -16, 0, 16, 32), (-32, -16, 0, 16, 32)))
 # Orientations that only a wrong header gives. With a symmetric template they stand for mirrored
 # ones too.
-WRONG_TURNS = ((180, 0, 0), (0, 180, 0), (0, 0, 180), (90, 0, 0), (-90, 0, 0))
-SAMPLES = 2000  # a level with n times as many voxels compares √n times as many
+WRONG_ORIENTATIONS = ((180, 0, 0), (0, 180, 0), (0, 0, 180), (90, 0, 0), (-90, 0, 0))
+SAMPLES = 2000  # a brain of n times this many voxels is compared at √n times this many
 CONTRAST_MM = 8.0
 CONTRAST_FLOOR = 0.03  # of the bright tissue's intensity
 # Wrong alignments reach about 0.3, and right ones 0.4 to 0.7.
@@ -47,7 +47,10 @@ class Alignment:
 
 
 def rotation(degrees: tuple[float, ...]) -> np.ndarray:
-    """The (4, 4) rotation about x, then y, then z. scipy's would slow every job's start."""
+    """The (4, 4) rotation about x, then y, then z.
+
+    scipy has this too, but importing it would slow the start of every job.
+    """
     matrix = np.eye(4)
     for axis, angle in enumerate(np.radians(degrees)):
         turn, plane = np.eye(4), [(axis + 1) % 3, (axis + 2) % 3]
@@ -66,23 +69,27 @@ def align(scan: Volume, template: Template) -> Alignment:
     def best_of(turns: list[np.ndarray], candidates: int) -> Alignment:
         poses = [turn @ np.diag([scale] * 3 + [1.0]) for turn in turns for scale in SCALES]
         placed = close.search(poses)[:candidates]
-        # The rough images have the wider basin, but in them the skull blurs into the scalp.
+        # Coarse images converge from further away, but blur the skull into the scalp. So try each
+        # pose both with and without a coarse refinement.
         starts = placed + [rough.refine(pose, iterations=10).affine for pose in placed]
         tried = [close.refine(pose, iterations=8) for pose in starts]
         return close.refine(max(tried, key=attrgetter("fit")).affine, iterations=30)
 
-    nods = [rotation(nod) for nod in NODS]
-    best = best_of(nods, 3)
+    usual = [rotation(tilt) for tilt in USUAL_TILTS]
+    best = best_of(usual, 3)
     if best.fit < CERTAIN_FIT:
         best = max(best, best_of([rotation(tilt) for tilt in TILTS], 12), key=attrgetter("fit"))
     if best.fit < CERTAIN_FIT:
-        turned = best_of([nod @ rotation(turn) for turn in WRONG_TURNS for nod in nods], 8)
+        turned = best_of(
+            [tilt @ rotation(turn) for turn in WRONG_ORIENTATIONS for tilt in usual], 8
+        )
         if turned.fit > best.fit + 0.1:
             return replace(best, wrongly_oriented=True)
     return replace(best, affine=_Matcher(scan, template, 2.0).refine(best.affine, 15).affine)
 
 
 def _local_contrast(image: Volume) -> Volume:
+    """The image less its local mean, over its local standard deviation."""
     sharp = smooth_voxels(image.data, 0.5)
     detail = sharp - smooth(image, CONTRAST_MM).data
     spread = np.sqrt(smooth(image.with_data(detail**2), CONTRAST_MM).data + CONTRAST_FLOOR**2)
@@ -90,11 +97,11 @@ def _local_contrast(image: Volume) -> Volume:
 
 
 class _Matcher:
-    """The two contrast images at one voxel size."""
+    """Fits an affine between the local contrast of a scan and the template, at one voxel size."""
 
     def __init__(self, scan: Volume, template: Template, spacing: float) -> None:
         blurred = coarsen(scan, spacing)
-        grid = upright_grid(scan.grid.corners(), spacing)
+        grid = bounding_grid(scan.grid.corners(), spacing)
         self.scan = _local_contrast(resample(blurred, grid, extend=True))
         self.seen = resample(blurred.with_data(np.ones_like(blurred.data)), grid)
         self.scan.data[...] *= self.seen.data

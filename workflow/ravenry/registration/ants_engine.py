@@ -17,16 +17,18 @@ from ravenry.imaging.template import Template
 from ravenry.imaging.volume import Volume, bounding_box
 from ravenry.registration.ants_process import run_ants
 from ravenry.registration.attributes import Anatomy, moment_invariants
-from ravenry.registration.folds import unfold
 from ravenry.registration.pyramid import in_millimetres, in_nodes, level_grid, node_spacing
 from ravenry.registration.transform import read_warp
+from ravenry.registration.unfolding import unfold
 
 
 @dataclass(frozen=True)
-class Stage:
-    """One SyN: iterations by voxel size in mm, and metrics as (attribute, ANTs' name, weight).
+class SynPass:
+    """One run of SyN, which ANTs calls a stage.
 
-    `step` is the longest move of an iteration in voxels, and `variance` that of its smoothing.
+    `iterations` maps each voxel size in mm to a count, and `metrics` are (attribute, ANTs' name,
+    weight). `step` is the longest move of an iteration in voxels, and `variance` that of the
+    Gaussian that smooths it.
     """
 
     iterations: dict[int, int]
@@ -36,16 +38,17 @@ class Stage:
 
 
 TISSUES = (("gm", "MeanSquares", 1.0), ("wm", "MeanSquares", 1.0))
-# ANTs' correlation is slow, so it is used only where voxels are few. Every stage ends on the finest
-# grid, or ANTs could not join their fields, and nipype pairs metrics with images by position.
-STAGES = (
-    Stage(
+# ANTs' correlation is slow, so it is used only where voxels are few. Every pass ends on the finest
+# grid, if only for 0 iterations, or ANTs could not join their fields. nipype pairs metrics with
+# images by position, so each pass lists its metrics in the order of the first.
+SYN_PASSES = (
+    SynPass(
         {4: 25, 2: 0, 1: 0}, (*TISSUES, ("intensity", "CC", 2.0), ("moments", "MeanSquares", 0.3))
     ),
-    Stage({2: 25, 1: 0}, TISSUES),
-    Stage({1: 9}, TISSUES, step=1.5, variance=2.0),
+    SynPass({2: 25, 1: 0}, TISSUES),
+    SynPass({1: 9}, TISSUES, step=1.5, variance=2.0),
 )
-SHARPNESS = 1.5  # see hammer.Level
+SHARPNESS = 1.5  # the power that sharpens the template's tissue fractions; see hammer.Level
 MARGIN_MM = 4  # of empty space around the brain; ANTs spends as long on it as on the brain
 CORRELATION_RADIUS = 2
 
@@ -85,40 +88,38 @@ def arguments(spacing: int, smoothness: float) -> list[str]:
     os.environ["NIPYPE_NO_ET"] = "1"
     from nipype.interfaces.ants import Registration
 
-    stages = [stage for stage in STAGES if max(stage.iterations) >= spacing]
+    passes = [syn for syn in SYN_PASSES if max(syn.iterations) >= spacing]
 
-    def by_stage(describe: Callable[[Stage], Any]) -> list:
-        return [describe(stage) for stage in stages]
+    def by_pass(describe: Callable[[SynPass], Any]) -> list:
+        return [describe(syn) for syn in passes]
 
     def by_level(describe: Callable[[int, int], Any]) -> list:
-        """A value for each shrink factor and iteration count of each stage."""
+        """A value for each shrink factor and iteration count of each pass."""
         return [
             [
                 describe(size // spacing, count)
-                for size, count in stage.iterations.items()
+                for size, count in syn.iterations.items()
                 if size >= spacing
             ]
-            for stage in stages
+            for syn in passes
         ]
 
     interface = Registration(
         dimension=3,
         float=True,
-        fixed_image=[f"fixed_{name}.nii.gz" for name, _, _ in STAGES[0].metrics],
-        moving_image=[f"moving_{name}.nii.gz" for name, _, _ in STAGES[0].metrics],
-        metric=by_stage(lambda stage: [kind for _, kind, _ in stage.metrics]),
-        metric_weight=by_stage(lambda stage: [weight for _, _, weight in stage.metrics]),
-        radius_or_number_of_bins=by_stage(lambda stage: [CORRELATION_RADIUS] * len(stage.metrics)),
-        transforms=["SyN"] * len(stages),
-        transform_parameters=by_stage(
-            lambda stage: (stage.step, stage.variance * smoothness**2, 0.0)
-        ),
+        fixed_image=[f"fixed_{name}.nii.gz" for name, _, _ in SYN_PASSES[0].metrics],
+        moving_image=[f"moving_{name}.nii.gz" for name, _, _ in SYN_PASSES[0].metrics],
+        metric=by_pass(lambda syn: [kind for _, kind, _ in syn.metrics]),
+        metric_weight=by_pass(lambda syn: [weight for _, _, weight in syn.metrics]),
+        radius_or_number_of_bins=by_pass(lambda syn: [CORRELATION_RADIUS] * len(syn.metrics)),
+        transforms=["SyN"] * len(passes),
+        transform_parameters=by_pass(lambda syn: (syn.step, syn.variance * smoothness**2, 0.0)),
         number_of_iterations=by_level(lambda _, count: count),
         shrink_factors=by_level(lambda shrink, _: shrink),
         smoothing_sigmas=by_level(lambda shrink, _: 0.3 * (shrink - 1)),
-        sigma_units=["vox"] * len(stages),
-        convergence_threshold=[1e-7] * len(stages),
-        convergence_window_size=[10] * len(stages),
+        sigma_units=["vox"] * len(passes),
+        convergence_threshold=[1e-7] * len(passes),
+        convergence_window_size=[10] * len(passes),
         collapse_output_transforms=True,
         use_histogram_matching=False,
         output_transform_prefix="syn_",

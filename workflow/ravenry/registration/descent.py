@@ -1,26 +1,31 @@
-"""Following the forces: small, smooth steps composed into a warp."""
+"""Gradient descent on a warp: small, smooth steps along the forces, composed one by one.
+
+A warp is a displacement at each node of a regular grid, and lengths are in node spacings.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.compiled import jit_no_alloc, parallel_for
 from ravenry.imaging.filters import smooth_voxels
 from ravenry.imaging.trilinear import trilinear, triple_product
 from ravenry.registration.forces import Forces
 
-MOMENTUM, MEMORY = 0.7, 0.99  # Adam's two rates of decay
-STABLE_BULK = 0.6  # above this, the pressure overshoots
+ADAM_BETA1, ADAM_BETA2 = 0.7, 0.99  # the decay of the mean force, and of its mean square
+STABLE_BULK = 0.6  # a larger bulk modulus makes the descent oscillate
 
 
 @dataclass(frozen=True)
-class Pace:
-    """How one level descends. Lengths are in nodes.
+class Schedule:
+    """The settings of the descent at one level. Lengths are in node spacings.
 
-    Each iteration smooths the forces, takes a step of at most about `step`, and smooths the warp.
-    `bulk` evens out the Jacobian: it resists squeezing and not sliding, which keeps noise out of
-    the RAVENS maps at little cost in fit. A force of `damping` times the typical one moves its
-    node half a step.
+    Each iteration smooths the forces by `force_sigma`, takes a step of at most about `step`, and
+    smooths the warp by `warp_sigma`.
+
+    `bulk` is a bulk modulus, which evens out the Jacobian. It resists compression but not shear,
+    which keeps noise out of the RAVENS maps at little cost in fit. `damping` is Adam's epsilon,
+    relative to the typical force: a force of that size moves its node half a step.
     """
 
     iterations: int
@@ -30,22 +35,25 @@ class Pace:
     bulk: float = 0.0
     damping: float = 1.0
 
-    def smoother(self, factor: float) -> Pace:
+    def smoother(self, factor: float) -> Schedule:
+        """The schedule with `factor` times the regularisation."""
         bulk = min(self.bulk * factor**2, STABLE_BULK)
         return replace(self, warp_sigma=self.warp_sigma * factor, bulk=bulk)
 
 
-@loop
-def _silence(start: int, stop: int, joins: np.ndarray, progress: float, force: np.ndarray) -> None:
+@jit_no_alloc
+def _zero_non_drivers(
+    start: int, stop: int, start_times: np.ndarray, progress: float, force: np.ndarray
+) -> None:
     for i in range(start, stop):
         for j in range(force.shape[1]):
             for k in range(force.shape[2]):
                 for axis in range(3):
-                    force[i, j, k, axis] *= joins[i, j, k] <= progress
+                    force[i, j, k, axis] *= start_times[i, j, k] <= progress
 
 
-@loop
-def _energy(start: int, stop: int, force: np.ndarray, totals: np.ndarray) -> None:
+@jit_no_alloc
+def _sum_of_squares(start: int, stop: int, force: np.ndarray, totals: np.ndarray) -> None:
     for i in range(start, stop):
         total, plane = np.float32(0), force[i]
         for n in range(len(plane)):
@@ -53,7 +61,7 @@ def _energy(start: int, stop: int, force: np.ndarray, totals: np.ndarray) -> Non
         totals[i] = total
 
 
-@loop
+@jit_no_alloc
 def _pressure(start: int, stop: int, field: np.ndarray, state: np.ndarray, out: np.ndarray) -> None:
     """At each inner node that has felt a force, a bounded stand-in for the log Jacobian."""
     two, eight = np.float32(2), np.float32(8)
@@ -71,7 +79,7 @@ def _pressure(start: int, stop: int, field: np.ndarray, state: np.ndarray, out: 
                 out[i + 1, j + 1, k + 1] = two * (jacobian - eight) / (jacobian + eight)
 
 
-@loop
+@jit_no_alloc
 def _step(
     start: int,
     stop: int,
@@ -82,22 +90,23 @@ def _step(
     field: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """One Adam step, composed with the warp.
+    """One Adam step, composed with the warp `field` into `out`.
 
-    `state` is the mean force and its mean square. `pressure` is padded by one node.
+    At each node, `state` has the running mean of the force (three channels) and of its squared
+    length (the fourth). `pressure` is padded by one node.
     """
-    new, fresh, step, damping, bulk = rates[0], rates[1], rates[2], rates[3], rates[4]
+    rate1, rate2, step, damping, bulk = rates[0], rates[1], rates[2], rates[3], rates[4]
     for i in range(np.uint32(start), np.uint32(stop)):
         for j in range(np.uint32(field.shape[1])):
             for k in range(np.uint32(field.shape[2])):
                 pull, mean, result = force[i, j, k], state[i, j, k], out[i, j, k]
-                mean[3] += fresh * (pull[0] ** 2 + pull[1] ** 2 + pull[2] ** 2 - mean[3])
+                mean[3] += rate2 * (pull[0] ** 2 + pull[1] ** 2 + pull[2] ** 2 - mean[3])
                 if mean[3] == 0:
                     for axis in range(3):
                         result[axis] = field[i, j, k, axis]
                     continue
                 for axis in range(3):
-                    mean[axis] += new * (pull[axis] - mean[axis])
+                    mean[axis] += rate1 * (pull[axis] - mean[axis])
                 scale = step / (np.sqrt(mean[3]) + damping)
                 p, q, r = i + 1, j + 1, k + 1
                 x = scale * mean[0] + bulk * (pressure[p + 1, q, r] - pressure[i, q, r])
@@ -108,31 +117,33 @@ def _step(
 
 
 def descend(
-    field: np.ndarray, forces: Forces, pace: Pace, joins: np.ndarray | None = None
+    field: np.ndarray, forces: Forces, schedule: Schedule, start_times: np.ndarray | None = None
 ) -> np.ndarray:
     """Improve displacements (x, y, z, 4), in units of nodes.
 
-    A node drives once the share of iterations done has reached its value in `joins` (x, y, z).
-    Until then it only follows its neighbours.
+    `start_times` (x, y, z) is HAMMER's hierarchy: the share of the iterations after which each
+    node's own force counts. Until then the node only follows its neighbours.
     """
     field = field.copy()
     force, spare, state = (np.zeros(field.shape, np.float32) for _ in range(3))
     pressure = np.zeros(np.add(field.shape[:3], 2), np.float32)
     totals = np.empty(len(field))
     active = (forces.inner[..., 1] - forces.inner[..., 0]).sum() / forces.factor**3
-    for done in range(pace.iterations):
+    for done in range(schedule.iterations):
         forces(field, spare)
-        progress = done / pace.iterations
-        if joins is not None and progress < joins.max():
-            in_parts(_silence, len(field), joins, progress, spare)
-        smooth_voxels(spare, pace.force_sigma, out=force)
-        in_parts(_energy, len(force), force.reshape(len(force), -1), totals)
-        if pace.bulk:
-            in_parts(_pressure, len(field), field, state, pressure)
-        # These rates make the running means exact from the first step on.
-        new, fresh = ((1 - decay) / (1 - decay ** (done + 1)) for decay in (MOMENTUM, MEMORY))
-        damping = pace.damping * np.sqrt(totals.sum() / active)
-        rates = np.array([new, fresh, pace.step, damping, pace.bulk / 2], np.float32)
-        in_parts(_step, len(field), force, state, rates, pressure, field, spare)
-        smooth_voxels(spare, pace.warp_sigma, out=field)
+        progress = done / schedule.iterations
+        if start_times is not None and progress < start_times.max():
+            parallel_for(_zero_non_drivers, len(field), start_times, progress, spare)
+        smooth_voxels(spare, schedule.force_sigma, out=force)
+        parallel_for(_sum_of_squares, len(force), force.reshape(len(force), -1), totals)
+        if schedule.bulk:
+            parallel_for(_pressure, len(field), field, state, pressure)
+        # Adam's bias correction, folded into the rates of the two running means.
+        rate1, rate2 = (
+            (1 - decay) / (1 - decay ** (done + 1)) for decay in (ADAM_BETA1, ADAM_BETA2)
+        )
+        damping = schedule.damping * np.sqrt(totals.sum() / active)
+        rates = np.array([rate1, rate2, schedule.step, damping, schedule.bulk / 2], np.float32)
+        parallel_for(_step, len(field), force, state, rates, pressure, field, spare)
+        smooth_voxels(spare, schedule.warp_sigma, out=field)
     return field

@@ -2,7 +2,7 @@
 
 Intensity is matched by local normalised cross-correlation, with its exact gradient. Every other
 attribute is matched by its squared difference, along the mean of both images' gradients, which
-reaches further than either. Kernels visit only each row's span near the brain.
+reaches further than either. Each row along z is visited only in its span, the part near the brain.
 """
 
 from functools import partial
@@ -10,13 +10,13 @@ from operator import call
 
 import numpy as np
 
-from ravenry.imaging.compiled import each, in_parts, loop
+from ravenry.imaging.compiled import each, jit_no_alloc, parallel_for
 from ravenry.imaging.filters import convolve, dilate
-from ravenry.imaging.sampling import single
+from ravenry.imaging.sampling import as_float32
 from ravenry.imaging.trilinear import LANES, trilinear
 
-RADIUS = 2  # of the correlation's box, in voxels; the kernels are unrolled for it
-BOX = np.float32(1 / (2 * RADIUS + 1) ** 3)
+RADIUS = 2  # of the correlation's box, in voxels; the loops are unrolled for this value
+BOX = np.float32(1 / (2 * RADIUS + 1) ** 3)  # each voxel's weight in the mean of a box
 VARIANCE_FLOOR = np.float32(1e-3)  # weaker local contrast, with white matter at 1, counts as noise
 HALF = np.float32(0.5)
 BORDER = 2 * RADIUS  # voxels at the grid's edges that only serve as neighbours
@@ -53,7 +53,7 @@ def _widened(spans: np.ndarray, reach: int) -> np.ndarray:
     return np.stack([first * (last > 0), last], axis=-1)
 
 
-@loop
+@jit_no_alloc
 def _warp(
     start: int,
     stop: int,
@@ -63,6 +63,7 @@ def _warp(
     spans: np.ndarray,
     warped: np.ndarray,
 ) -> None:
+    """Sample the four channels of `moving` through the displacements, into `warped`."""
     scale, shrink = np.float32(factor), np.float32(1 / factor)
     offset = (shrink - np.float32(1)) / np.float32(2)
     for i in range(start, stop):
@@ -81,7 +82,7 @@ def _warp(
                     warped[lane, i, j, k] = value[lane]
 
 
-@loop(forceinline=True)
+@jit_no_alloc(forceinline=True)
 def _sum_of_five(stack: np.ndarray, middle: int, first: int, out: np.ndarray) -> None:
     """Add up rows `middle` - 2 to `middle` + 2 of a 2-D array, from column `first` on."""
     a, b, c = stack[middle - 2, first:], stack[middle - 1, first:], stack[middle, first:]
@@ -90,7 +91,7 @@ def _sum_of_five(stack: np.ndarray, middle: int, first: int, out: np.ndarray) ->
         out[k] = a[k] + b[k] + c[k] + d[k] + e[k]
 
 
-@loop(forceinline=True)
+@jit_no_alloc(forceinline=True)
 def _finish_boxes(planes: np.ndarray, j: int, first: int, last: int, rows: np.ndarray) -> None:
     """From three planes of sums along x to box means along one row, in `rows[:3]`."""
     line = rows[3, : last - first + 2 * RADIUS]
@@ -101,7 +102,7 @@ def _finish_boxes(planes: np.ndarray, j: int, first: int, last: int, rows: np.nd
             out[k] = BOX * (line[k] + line[k + 1] + line[k + 2] + line[k + 3] + line[k + 4])
 
 
-@loop
+@jit_no_alloc
 def _correlate(
     start: int,
     stop: int,
@@ -114,9 +115,11 @@ def _correlate(
     planes: np.ndarray,
     rows: np.ndarray,
 ) -> None:
-    """For each box, the derivative of its correlation by a warped voxel m beside a fixed f.
+    """For each box, the derivative of its correlation with respect to one of its warped voxels.
 
-    It is `terms[0]` f - `terms[1]` m + `terms[2]`.
+    With m that voxel's value and f the fixed image's there, the derivative is `terms[0]` f -
+    `terms[1]` m + `terms[2]`. `inner` has the spans of the boxes' centres, and `outer` those of all
+    their voxels. `planes` and `rows` are scratch space.
     """
     for i in range(max(start, RADIUS), min(stop, len(fixed) - RADIUS)):
         for j in range(outer.shape[1]):
@@ -151,7 +154,7 @@ def _correlate(
                 c[k] = b[k] * mean[k] - a[k] * fixed_mean[k]
 
 
-@loop(forceinline=True)
+@jit_no_alloc(forceinline=True)
 def _pull_along_gradient(
     image: np.ndarray, i: int, j: int, first: int, residual: np.ndarray, pull: np.ndarray
 ) -> None:
@@ -163,8 +166,8 @@ def _pull_along_gradient(
             total[k] += residual[k] * (ahead[k] - behind[k])
 
 
-@loop
-def _gather(
+@jit_no_alloc
+def _add_forces(
     start: int,
     stop: int,
     fixed: np.ndarray,
@@ -172,7 +175,7 @@ def _gather(
     seen: np.ndarray,
     terms: np.ndarray,
     weights: np.ndarray,
-    trust: np.ndarray,
+    confidence: np.ndarray,
     windowed: bool,
     factor: int,
     inner: np.ndarray,
@@ -198,7 +201,7 @@ def _gather(
             if first == last:
                 continue
             _finish_boxes(planes, j, first, last, rows)
-            residual, trusted = rows[3, : last - first], trust[i, j, first:]
+            residual, row_confidence = rows[3, : last - first], confidence[i, j, first:]
             for axis in range(3):
                 for k in range(len(residual)):
                     pull[axis, k] = 0
@@ -216,7 +219,7 @@ def _gather(
                         residual[k] = weight * HALF * (f[k] - m[k])
                 if channel > 0 or windowed:
                     for k in range(len(residual)):
-                        residual[k] *= trusted[k]
+                        residual[k] *= row_confidence[k]
                 _pull_along_gradient(warped[channel], i, j, first, residual, pull)
                 if channel > 0:
                     _pull_along_gradient(fixed[channel], i, j, first, residual, pull)
@@ -230,12 +233,12 @@ def _gather(
 class Forces:
     """The forces at one level, with everything about the template worked out once.
 
-    `fixed` is (channels, x, y, z), intensity first. `moving` holds the same channels in
-    interleaved groups of four. `trust` (x, y, z) scales the weights of all but intensity. A node
-    stands for `factor`³ voxels, 1 or 8.
+    `fixed` is (channels, x, y, z), intensity first, and `weights` has one a channel. `moving` holds
+    the same channels in interleaved groups of four. `confidence` (x, y, z), from 0 to 1, scales the
+    weights of all but intensity. A node stands for `factor`³ voxels, 1 or 8.
 
-    With `windowed`, the warped intensity is multiplied by `trust` before it is compared. That hides
-    the head around a brain without giving the scan an edge that could pull.
+    With `windowed`, the warped intensity is multiplied by `confidence` before it is compared. That
+    hides the head around a brain without giving the scan an edge that could pull.
     """
 
     def __init__(
@@ -243,13 +246,13 @@ class Forces:
         fixed: np.ndarray,
         moving: list[np.ndarray],
         weights: np.ndarray,
-        trust: np.ndarray,
+        confidence: np.ndarray,
         brain: np.ndarray,
         factor: int,
         windowed: bool = False,
     ) -> None:
-        self.fixed, self.moving, self.trust = single(fixed), moving, single(trust)
-        self.weights, self.factor, self.windowed = single(weights), factor, windowed
+        self.fixed, self.moving, self.confidence = as_float32(fixed), moving, as_float32(confidence)
+        self.weights, self.factor, self.windowed = as_float32(weights), factor, windowed
         self.inner, self.moments = each(
             call, (partial(_spans_near, brain, factor), partial(_box_moments, fixed[0]))
         )
@@ -262,8 +265,8 @@ class Forces:
         planes, spans = len(self.inner), (self.inner, self.outer)
         for group, moving in enumerate(self.moving):
             warped = self.warped[group * LANES : (group + 1) * LANES]
-            in_parts(_warp, planes, moving, field, self.factor, self.outer, warped)
-        seen = self.warped[0] * self.trust if self.windowed else self.warped[0]
+            parallel_for(_warp, planes, moving, field, self.factor, self.outer, warped)
+        seen = self.warped[0] * self.confidence if self.windowed else self.warped[0]
 
         def correlate(start: int, stop: int) -> None:
             images = (self.fixed[0], self.moments, seen)
@@ -277,14 +280,14 @@ class Forces:
                 seen,
                 self.terms,
                 self.weights,
-                self.trust,
+                self.confidence,
                 self.windowed,
             )
-            _gather(start, stop, *images, self.factor, *spans, force, *self._scratch())
+            _add_forces(start, stop, *images, self.factor, *spans, force, *self._scratch())
 
-        in_parts(correlate, planes)
-        in_parts(gather, len(force))
+        parallel_for(correlate, planes)
+        parallel_for(gather, len(force))
 
     def _scratch(self) -> tuple[np.ndarray, np.ndarray]:
-        _, rows, length = self.trust.shape
+        _, rows, length = self.confidence.shape
         return np.empty((3, rows, length), np.float32), np.empty((7, length), np.float32)

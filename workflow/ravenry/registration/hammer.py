@@ -13,27 +13,30 @@ from ravenry.imaging.template import Template
 from ravenry.imaging.trilinear import LANES
 from ravenry.imaging.volume import Volume, bounding_box
 from ravenry.registration.attributes import Anatomy, distinctiveness, edge_types, moment_invariants
-from ravenry.registration.descent import Pace, descend
-from ravenry.registration.folds import unfold
+from ravenry.registration.descent import Schedule, descend
 from ravenry.registration.forces import Forces
 from ravenry.registration.pyramid import in_millimetres, in_nodes, level_grid, node_spacing
+from ravenry.registration.unfolding import unfold
 
 FIRST_DRIVERS = 0.15  # the share of the brain's voxels that drive from the start
-# Damps zigzags from node to node, which no stored inverse could follow, and nothing wider.
-CALMING = np.array([0, 0, 1, 0, 0]) - 0.012 * np.array([1, -4, 6, -4, 1])
+# Damps zigzags from one node to the next, which the stored inverse could not follow. It leaves
+# longer waves almost as they are.
+LOW_PASS = np.array([0, 0, 1, 0, 0]) - 0.012 * np.array([1, -4, 6, -4, 1])
 
 
 @dataclass(frozen=True)
 class Level:
-    """One voxel size, with the weights of its attributes.
+    """One voxel size in mm, with the weights of its four kinds of attribute.
 
     `hierarchy` is the share of the iterations over which the other voxels join the first drivers.
-    `sharpness` is the power that the template's fractions are raised to: it is an average of many
-    brains, and so blurred as no one brain is. `blur`, a σ in voxels, meets it from the scan's side.
+
+    The template is an average of many brains, and so more blurred than any scan. To make the two
+    alike, its tissue fractions are raised to the power `sharpness`, and the scan is smoothed by
+    `blur`, a σ in voxels.
     """
 
     spacing: float
-    pace: Pace
+    schedule: Schedule
     intensity: float = 1.0
     tissues: float = 2.0
     edges: float = 0.0
@@ -44,9 +47,11 @@ class Level:
 
 
 LEVELS = (
-    Level(4.0, Pace(30, 0.5, 1.0, 0.6, bulk=0.5), edges=0.2, moments=0.1, hierarchy=0.3),
-    Level(2.0, Pace(24, 0.55, 1.0, 0.45, bulk=0.55), intensity=0.5, hierarchy=0.25, sharpness=1.4),
-    Level(1.0, Pace(9, 0.45, 0.45, 0.1, bulk=0.15), intensity=0.4, sharpness=1.7, blur=0.5),
+    Level(4.0, Schedule(30, 0.5, 1.0, 0.6, bulk=0.5), edges=0.2, moments=0.1, hierarchy=0.3),
+    Level(
+        2.0, Schedule(24, 0.55, 1.0, 0.45, bulk=0.55), intensity=0.5, hierarchy=0.25, sharpness=1.4
+    ),
+    Level(1.0, Schedule(9, 0.45, 0.45, 0.1, bulk=0.15), intensity=0.4, sharpness=1.7, blur=0.5),
 )
 
 
@@ -62,17 +67,17 @@ def register(
     for level in reversed(levels):
         grid = level_grid(template, level.spacing)
         pairs.append((pairs[-1][0].on(grid), pairs[-1][1].on(grid)))
-    trust = _tissue_trust(template)
+    confidence = _tissue_confidence(template)
     displacement = None
     for level in levels:
         fixed, moving = pairs.pop()
         nodes = fixed.grid.at(node_spacing(level.spacing))
-        forces = _forces(fixed, moving, level, trust)
-        joins = level.hierarchy * _joining_order(fixed) if level.hierarchy else None
+        forces = _forces(fixed, moving, level, confidence)
+        start_times = level.hierarchy * _joining_order(fixed) if level.hierarchy else None
         field = descend(
-            in_nodes(displacement, nodes), forces, level.pace.smoother(smoothness), joins
+            in_nodes(displacement, nodes), forces, level.schedule.smoother(smoothness), start_times
         )
-        displacement = in_millimetres(unfold(convolve(field, [CALMING] * 3)), nodes)
+        displacement = in_millimetres(unfold(convolve(field, [LOW_PASS] * 3)), nodes)
     assert displacement is not None
     return displacement
 
@@ -90,7 +95,7 @@ def _attributes(anatomy: Anatomy, level: Level) -> list[tuple[float, np.ndarray]
     return channels
 
 
-def _forces(fixed: Anatomy, moving: Anatomy, level: Level, trust: Volume) -> Forces:
+def _forces(fixed: Anatomy, moving: Anatomy, level: Level, confidence: Volume) -> Forces:
     def targets() -> np.ndarray:
         return np.stack(
             [channel for _, channel in _attributes(fixed.sharpened(level.sharpness), level)]
@@ -103,24 +108,27 @@ def _forces(fixed: Anatomy, moving: Anatomy, level: Level, trust: Volume) -> For
         return np.array(weights), blurred
 
     stack, (weights, groups) = each(call, (targets, sources))
-    trusted = np.ones(fixed.grid.shape, np.float32)
-    box = fixed.grid.box_around(trust.grid.corners())
-    trusted[box] = resample(trust, fixed.grid.window(box), extend=True).data
+    on_grid = np.ones(fixed.grid.shape, np.float32)
+    box = fixed.grid.box_around(confidence.grid.corners())
+    on_grid[box] = resample(confidence, fixed.grid.window(box), extend=True).data
     return Forces(
         fixed=stack,
         moving=groups,
         weights=weights,
-        trust=trusted,
+        confidence=on_grid,
         brain=fixed.brain,
         factor=round(node_spacing(level.spacing) / level.spacing),
     )
 
 
-def _tissue_trust(template: Template) -> Volume:
-    """0 at the deep nuclei, whose fractions come mostly from the priors and so say nothing new."""
+def _tissue_confidence(template: Template) -> Volume:
+    """How much the tissue fractions count at each place, from 0 to 1.
+
+    It is 0 at the deep nuclei, where a scan's fractions mostly repeat the template's priors.
+    """
     near = smooth(coarsen(template.nuclei, 2.0), 2.0)
-    trust = near.with_data(1 - np.minimum(3 * near.data, 1))
-    return trust.crop(bounding_box(trust.data < 1, 2)) if near.data.any() else trust
+    confidence = near.with_data(1 - np.minimum(3 * near.data, 1))
+    return confidence.crop(bounding_box(confidence.data < 1, 2)) if near.data.any() else confidence
 
 
 def _joining_order(fixed: Anatomy) -> np.ndarray:

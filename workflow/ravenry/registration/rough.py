@@ -7,18 +7,18 @@ from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import interleave, resample
 from ravenry.imaging.template import Template
 from ravenry.imaging.volume import Volume
-from ravenry.registration.descent import Pace, descend
-from ravenry.registration.folds import unfold
+from ravenry.registration.descent import Schedule, descend
 from ravenry.registration.forces import Forces
 from ravenry.registration.pyramid import in_millimetres, in_nodes, level_grid
 from ravenry.registration.transform import Warp
+from ravenry.registration.unfolding import unfold
 
 NODES_MM = 4.0
 # The dark CSF and skull around a brain are compared too: they are what holds its edge in place.
 MARGIN_MM = 2.0
 LEVELS = (
-    (4.0, Pace(25, 0.4, 1.0, 0.6, damping=0.1)),
-    (2.0, Pace(16, 0.25, 0.8, 0.5, damping=0.1)),
+    (4.0, Schedule(25, 0.4, 1.0, 0.6, damping=0.1)),
+    (2.0, Schedule(16, 0.25, 0.8, 0.5, damping=0.1)),
 )
 
 
@@ -27,7 +27,7 @@ def rough_warp(scan: Volume, template: Template, affine: np.ndarray) -> Warp:
     nodes = level_grid(template, NODES_MM)
     field = in_nodes(None, nodes)
     compared = template.mask.with_data(template.depth.data > -MARGIN_MM)
-    for spacing, pace in LEVELS:
+    for spacing, schedule in LEVELS:
         grid = nodes.at(spacing)
         moving = resample(coarsen(scan, spacing), grid, affine).data
         window = rebin(compared, grid).data
@@ -35,10 +35,10 @@ def rough_warp(scan: Volume, template: Template, affine: np.ndarray) -> Warp:
             fixed=rebin(template.t1, grid).data[None],
             moving=[interleave([moving])],
             weights=np.ones(1),
-            trust=window,
+            confidence=window,
             brain=window > 0.5,
             factor=round(NODES_MM / spacing),
             windowed=True,
         )
-        field = unfold(descend(field, forces, pace))
+        field = unfold(descend(field, forces, schedule))
     return Warp.after(affine, in_millimetres(field, nodes))

@@ -6,20 +6,20 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.compiled import jit_no_alloc, parallel_for
 from ravenry.imaging.filters import convolve
 from ravenry.imaging.io import write_nifti
-from ravenry.imaging.sampling import centres, interleave, sample, single, tabulate
+from ravenry.imaging.sampling import as_float32, centres, evaluate_on_grid, interleave, sample
 from ravenry.imaging.trilinear import trilinear, triple_product
-from ravenry.imaging.volume import Grid, Volume, move, upright_grid
+from ravenry.imaging.volume import Grid, Volume, bounding_grid, move
 
 RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
 # Stored displacements are multiples of this, so that their files compress.
 PRECISION_MM = 1 / 64
 INVERSE_TOLERANCE = 1e-3  # in nodes
 NEWTON_STEPS = 40
-# Interpolation rounds off a field's bends; this filter takes out half of that error's mean,
-# which suits points on the nodes and between them alike.
+# Trilinear interpolation flattens a curved field between its nodes. This sharpening filter removes
+# half of the mean error, as a compromise between points on the nodes and those between them.
 PREFILTER = np.array([-1, 26, -1]) / 24
 
 
@@ -43,12 +43,14 @@ class Warp:
     @classmethod
     def after(cls, affine: np.ndarray, displacement: Volume) -> Warp:
         """The warp that first displaces a point, in mm, and then applies the affine."""
-        return cls(affine, displacement.with_data(mix(affine[:3, :3], displacement.data)))
+        return cls(
+            affine, displacement.with_data(transform_vectors(affine[:3, :3], displacement.data))
+        )
 
     def pull(self, image: Volume, grid: Grid, *, extend: bool = False) -> Volume:
-        """Resample an image of the far world onto a grid of the near one."""
-        source = image.with_data(single(image.data))
-        return tabulate(lambda points: sample(source, self(points), extend=extend), grid)
+        """Resample an image onto `grid`: each voxel takes the value where the warp sends it."""
+        source = image.with_data(as_float32(image.data))
+        return evaluate_on_grid(lambda points: sample(source, self(points), extend=extend), grid)
 
     def positions(self) -> np.ndarray:
         """Where each node goes, (3, x, y, z)."""
@@ -57,29 +59,29 @@ class Warp:
         return placed + np.moveaxis(self.field.data[..., :3], -1, 0)
 
     def jacobian(self) -> Volume:
-        """The volume in the far world that a unit of volume at each node takes up."""
+        """The Jacobian determinant at each node: the factor by which the warp scales volumes."""
         (a, b, c), (d, e, f), (g, h, i) = (np.gradient(axis) for axis in self.positions())
         determinant = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
         return self.field.with_data(determinant / np.float32(np.linalg.det(self.field.affine)))
 
     def inverse(self, over: Grid, spacing: float) -> Warp:
-        """The inverse, with nodes `spacing` mm apart over the whole of a grid in the far world."""
+        """The inverse, with nodes `spacing` mm apart that cover `over`, a grid of warped points."""
         nodes = nodes_around(over, spacing)
         affine = np.linalg.inv(self.affine)
         # In units of this warp's nodes, each target t needs the p with p + u(p) = t.
         to_nodes = np.linalg.inv(self.field.affine) @ affine
         targets = centres(Grid(nodes.shape, to_nodes @ nodes.affine))
         shifts = np.zeros((targets.shape[1], 4), np.float32)
-        displacement = mix(to_nodes[:3, :3], self.field.data)
-        in_parts(
-            _solve, len(shifts) // nodes.shape[2], nodes.shape[2], displacement, targets, shifts
+        displacement = transform_vectors(to_nodes[:3, :3], self.field.data)
+        parallel_for(
+            _invert, len(shifts) // nodes.shape[2], nodes.shape[2], displacement, targets, shifts
         )
-        field = mix(self.field.affine[:3, :3], shifts).reshape(*nodes.shape, 4)
+        field = transform_vectors(self.field.affine[:3, :3], shifts).reshape(*nodes.shape, 4)
         field = convolve(field, [PREFILTER] * 3, out=shifts.reshape(field.shape))
         return Warp(affine, Volume(field, nodes.affine))
 
 
-def mix(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+def transform_vectors(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """Multiply vectors (..., 4), whose last channel is unused, by a (3, 3) matrix."""
     padded = np.zeros((4, 4), np.float32)
     padded[:3, :3] = matrix.T
@@ -88,12 +90,13 @@ def mix(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 def nodes_around(grid: Grid, spacing: float) -> Grid:
     """Nodes that enclose a grid's box, along its axes made orthonormal, which ITK demands."""
-    inside = upright_grid(grid.corners(), spacing, grid.axes)
+    inside = bounding_grid(grid.corners(), spacing, grid.axes)
     return inside.window(tuple(slice(-1, size + 1) for size in inside.shape))
 
 
-@loop(forceinline=True)
+@jit_no_alloc(forceinline=True)
 def _slope(field: np.ndarray, x: float, y: float, z: float, here: tuple, axis: int) -> tuple:
+    """One column of the Jacobian matrix of p + field(p), by a forward difference."""
     step = np.float32(1 / 32)
     ahead = trilinear(field, x + step * (axis == 0), y + step * (axis == 1), z + step * (axis == 2))
     return (
@@ -103,11 +106,14 @@ def _slope(field: np.ndarray, x: float, y: float, z: float, here: tuple, axis: i
     )
 
 
-@loop
-def _solve(
+@jit_no_alloc
+def _invert(
     start: int, stop: int, length: int, field: np.ndarray, targets: np.ndarray, shifts: np.ndarray
 ) -> None:
-    """Damped Newton steps for each target, starting from the answer before it in its row."""
+    """For each target t, the shift s with s + field(t + s) = 0, by damped Newton steps.
+
+    Targets come in rows of `length`, and each starts from the answer of the one before it.
+    """
     for row in range(start, stop):
         sx = sy = sz = 0.0
         for n in range(row * length, (row + 1) * length):

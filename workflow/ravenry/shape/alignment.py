@@ -3,6 +3,8 @@
 Each shape is turned in space and its sphere is turned under it until it is closest to the mean.
 The search starts from all over the rotations, so flips are settled by the whole shape and not by
 its degree-1 ellipsoid. `sliding` then refines the correspondence. No group label is used.
+
+Here a "pose" is a rotation in space, and a "turn" one of the sphere. K is (degree + 1)².
 """
 
 from dataclasses import dataclass
@@ -13,10 +15,12 @@ from scipy.spatial.transform import Rotation
 
 from ravenry.shape import harmonics, mesh
 from ravenry.shape.procrustes import best_rotation
-from ravenry.shape.sliding import slid
+from ravenry.shape.sliding import refine_correspondence
 from ravenry.shape.spharm import surface, surface_faces
 
-DEGREE = 5
+__all__ = ["Alignment", "align", "rms_distance"]
+
+DEGREE = 5  # poses are compared on the harmonics up to this degree
 _CANDIDATES = 4
 _DISTINCT_TRACE = 2.0  # of the rotation between two poses that are 60° apart
 _SEARCHES = 2
@@ -25,8 +29,10 @@ _STEPS = 12
 _LONGEST_TURN = 0.3
 # A pose unlike the others' in the scanner has to fit this much better, in squared distance.
 _UNUSUAL_POSE = 1.15
+# A shape is mirrored if its mirror image's squared distance from the mean is this share of its own.
 _MIRROR_IMAGE = 0.5
-_FEWEST_TO_SORT, _MOST_TO_SORT = 8, 40  # into left and right, for a mean of one side
+# So many shapes are sorted into left and right, to find the mean of the commoner side.
+_FEWEST_TO_SORT, _MOST_TO_SORT = 8, 40
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,20 @@ def rms_distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def align(coefficients: np.ndarray, normalise_volume: bool = True) -> Alignment:
-    """Align shapes (n, K, 3). With `normalise_volume`, all get the cohort's mean volume."""
+    """Align shapes so that their points correspond.
+
+    Parameters
+    ----------
+    coefficients : (n, K, 3) array
+        The `coefficients` of each shape's `spharm.fit_mask`, in mm.
+    normalise_volume : bool
+        Whether every shape is scaled to the mean volume. If not, each keeps its own size.
+
+    Returns
+    -------
+    Alignment
+        Its `coefficients` are (n, K, 3), in mm.
+    """
     centred = np.array(coefficients, np.float64)
     centred[:, 0] = 0
     volumes = np.array([mesh.cone_volumes(surface(c), surface_faces()).sum() for c in centred])
@@ -69,12 +88,12 @@ def align(coefficients: np.ndarray, normalise_volume: bool = True) -> Alignment:
         usual_pose = Rotation.from_matrix(poses).mean().as_matrix()
         mean = posed.mean(0) @ usual_pose.T
     _, poses = _posed(shapes, turns, mean)
-    whole = slid(harmonics.reparameterised(scaled, turns) @ poses)
+    whole = refine_correspondence(harmonics.reparameterised(scaled, turns) @ poses)
     return Alignment(whole if normalise_volume else whole / scales, _mirrored(shapes, mean))
 
 
 def _most_typical(shapes: np.ndarray) -> int:
-    """Judged by each degree's singular values, which no rotation changes."""
+    """The index of the most central shape, by each degree's rotation-free singular values."""
     degrees = range(1, harmonics.degree_of(shapes) + 1)
     sizes = np.hstack([np.linalg.svdvals(shapes[:, d**2 : (d + 1) ** 2]) for d in degrees])
     return int(np.abs(sizes - np.median(sizes, axis=0)).sum(1).argmin())
@@ -86,7 +105,9 @@ def _mirror_images(shapes: np.ndarray) -> np.ndarray:
     return -shapes * (-1.0) ** degrees[:, None]
 
 
-def _both_hands(shapes: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _posed_with_mirror_images(
+    shapes: np.ndarray, mean: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The shapes and their mirror images, posed on `mean`, and their squared distances from it."""
     hands = (shapes, _mirror_images(shapes))
     posed = np.array([_posed(own, _search(own, mean), mean)[0] for own in hands])
@@ -94,20 +115,22 @@ def _both_hands(shapes: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _mirrored(shapes: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Which shapes would fit the mean much better as their mirror images."""
     if len(shapes) >= _FEWEST_TO_SORT:
         # The mean of as many left as right shapes is symmetric, and would fit both.
         some = shapes[np.unique(np.linspace(0, len(shapes) - 1, _MOST_TO_SORT).astype(int))]
         mean = some[_most_typical(some)]
         for _ in range(2):
-            posed, squared = _both_hands(some, mean)
+            posed, squared = _posed_with_mirror_images(some, mean)
             hands = squared.argmin(axis=0)
             mean = posed[hands, np.arange(len(some))].mean(0)
         mean = _mirror_images(mean) if hands.mean() > 0.5 else mean
-    own, mirrored = _both_hands(shapes, mean)[1]
+    own, mirrored = _posed_with_mirror_images(shapes, mean)[1]
     return mirrored < _MIRROR_IMAGE * own - 1e-6
 
 
 def _posed(shapes: np.ndarray, turns: Rotation, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The shapes after `turns` and then the poses that best fit `mean`, and those poses."""
     turned = harmonics.reparameterised(shapes, turns)
     poses = best_rotation(turned.mT @ mean)
     return turned @ poses, poses

@@ -32,7 +32,7 @@ class GroupDeformation:
 def descriptors(coefficients: np.ndarray, degree: int) -> np.ndarray:
     """(n, 3·(degree + 1)²), scaled so that distances are root-mean-square millimetres."""
     low = harmonics.at_degree(coefficients, degree).reshape(len(coefficients), -1)
-    # Rounded, or a kernel scaled to the data would find structure in copies' rounding errors.
+    # Identical shapes differ by rounding errors, which a kernel scaled to the data would magnify.
     return ((low - low.mean(0)) / np.sqrt(4 * np.pi)).round(7)
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ravenry.imaging.compiled import kernel
+from ravenry.imaging.compiled import jit
 from ravenry.shape.mesh import half_edges
 
-_SHORT_SHARE = 0.5
+_SHORT_SHARE = 0.5  # only this share of the edges, the shortest, may collapse in a round
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def coarsen(vertices: np.ndarray, faces: np.ndarray) -> Level:
     return Level(kept, parent, merged[(a != b) & (b != c) & (c != a)])
 
 
-@kernel
+@jit
 def _collapse(
     start: np.ndarray,
     end: np.ndarray,
@@ -46,7 +46,11 @@ def _collapse(
     neighbours: np.ndarray,
     target: np.ndarray,
 ) -> None:
-    """Point `target` along each edge, in order, whose collapse keeps the mesh a sphere."""
+    """Collapse edges in the given order, wherever the mesh stays a sphere.
+
+    A removed vertex's `target` is set to the vertex that it merges into. The neighbours of vertex v
+    are `neighbours[rings[v] : rings[v + 1]]`.
+    """
     # A vertex beside one that goes has new neighbours, so it takes part in no other collapse.
     disturbed = np.zeros(target.size, np.int64)
     left = target.size

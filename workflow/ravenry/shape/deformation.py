@@ -13,7 +13,9 @@ import numpy as np
 from ravenry.learning.kernels import rbf, squared_distances
 from ravenry.learning.kfda import fisher_direction
 
-_STEPS_A_GAP = 20
+__all__ = ["Discriminant"]
+
+_STEPS_PER_GAP = 20
 _MAX_STEPS = 400
 
 
@@ -28,13 +30,29 @@ class Discriminant:
 
     @classmethod
     def fit(cls, points: np.ndarray, positive: np.ndarray, sigma: float, mu: float) -> Discriminant:
-        """`points` is (n, d), and `positive` marks the group that scores higher."""
+        """Fit the kernel Fisher discriminant of two groups.
+
+        Parameters
+        ----------
+        points : (n, d) array
+        positive : (n,) boolean array
+            Marks the group that is to score higher.
+        sigma : float
+            The RBF kernel's width, in the units of `points`.
+        mu : float
+            Added to the diagonal of the within-group scatter.
+
+        Returns
+        -------
+        Discriminant
+        """
         kernel = rbf(squared_distances(points @ points.T), sigma)
         return cls(
             points, np.asarray(positive, bool), fisher_direction(kernel, positive, mu), sigma
         )
 
     def score(self, points: np.ndarray) -> np.ndarray:
+        """The projections (k,) of points (k, d) on the discriminant."""
         return self._kernel(points) @ self.alpha
 
     @cached_property
@@ -47,9 +65,18 @@ class Discriminant:
         return float(self.own_scores[self.positive].mean() - self.own_scores[~self.positive].mean())
 
     def deformed(self, starts: np.ndarray, changes: np.ndarray) -> np.ndarray:
-        """Move each of `starts` (k, d) until its score has changed by `changes` (k,).
+        """Move points along the discriminant. A path ends early at a peak of the score.
 
-        A path ends early at a peak of the score.
+        Parameters
+        ----------
+        starts : (k, d) array
+        changes : (k,) array
+            How much each point's score is to change. `gap` is the distance between the groups.
+
+        Returns
+        -------
+        (k, d) array
+            The moved points.
         """
         points = np.array(starts, np.float64)
         kernel = self._kernel(points)
@@ -57,7 +84,7 @@ class Discriminant:
         goals, signs = scores + changes, np.sign(changes)
         moving = np.arange(len(points))
         for _ in range(_MAX_STEPS if self.gap > 0 else 0):
-            steps = signs[moving] * self.gap / _STEPS_A_GAP
+            steps = signs[moving] * self.gap / _STEPS_PER_GAP
             moves = self._preimages(points[moving], kernel, steps) - points[moving]
             kernel = self._kernel(points[moving] + moves)
             gains = kernel @ self.alpha - scores[moving]
@@ -73,12 +100,16 @@ class Discriminant:
         return points
 
     def _kernel(self, points: np.ndarray) -> np.ndarray:
-        # By a product, which scipy's cdist would not use.
+        # A matrix product is faster than scipy's cdist.
         squared = (points**2).sum(1)[:, None] + (self.points**2).sum(1) - 2 * points @ self.points.T
         return rbf(squared, self.sigma)
 
     def _preimages(self, points: np.ndarray, kernel: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """Equation 2 of the paper, for Φ(x) + λw. Each weight is 2 less a squared distance."""
+        """The points whose images in feature space are nearest to Φ(x) + λw, for λ in `steps`.
+
+        This is equation 2 of the paper. Each weight in it is 2 less a squared distance in feature
+        space.
+        """
         step, scores = steps[:, None], (kernel @ self.alpha)[:, None]
         own = 2 - step**2
         others = step * self.alpha * (2 * kernel + 2 * step * (self.own_scores - scores) - step**2)

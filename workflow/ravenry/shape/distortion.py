@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ravenry.imaging.compiled import kernel
+from ravenry.imaging.compiled import jit
 
 AREA_WEIGHT = 4.0
 _HISTORY = 5
@@ -39,7 +39,7 @@ def relax(points: np.ndarray, vertices: np.ndarray, faces: np.ndarray, iteration
     )
 
 
-@kernel
+@jit
 def _energy(
     points: np.ndarray,
     faces: np.ndarray,
@@ -47,7 +47,11 @@ def _energy(
     gradient: np.ndarray,
     stiffness: np.ndarray,
 ) -> float:
-    """The energy, its gradient along the sphere, and each coordinate's inverse curvature."""
+    """The energy of the map, or infinity if a triangle is flipped.
+
+    It fills `gradient`, along the sphere, and `stiffness`, which ends as the inverse of each
+    coordinate's curvature. A row of `metric` has a face's three cotangents and its area.
+    """
     for i in range(points.size):
         gradient[i] = stiffness[i] = 0.0
     total = 0.0
@@ -100,7 +104,7 @@ def _energy(
     return total
 
 
-@kernel
+@jit
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for i in range(a.size):
@@ -108,13 +112,13 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
     return total
 
 
-@kernel
+@jit
 def _add(target: np.ndarray, factor: float, source: np.ndarray) -> None:
     for i in range(target.size):
         target[i] += factor * source[i]
 
 
-@kernel
+@jit
 def _minimise(
     points: np.ndarray,
     faces: np.ndarray,

@@ -9,6 +9,8 @@ import numpy as np
 from ravenry.outputs.files import replacing
 from ravenry.shape.harmonics import degree_of, indices
 
+__all__ = ["read_coef", "write_arrays", "write_coef", "write_ply"]
+
 
 def write_ply(path: Path, vertices: np.ndarray, faces: np.ndarray, **scalars: np.ndarray) -> None:
     """Write a mesh in RAS millimetres, with any further values for each vertex."""
@@ -37,7 +39,17 @@ def write_coef(path: Path, coefficients: np.ndarray) -> None:
 
 
 def read_coef(path: Path | str) -> np.ndarray:
-    """A .coef file's coefficients, (K, 3), in the orthonormal basis of `harmonics`."""
+    """Read a SPHARM-PDM .coef file. Raises ValueError if it is incomplete.
+
+    Parameters
+    ----------
+    path : Path or str
+
+    Returns
+    -------
+    ((degree + 1)², 3) array
+        Coefficients in mm, in the orthonormal basis of `harmonics`.
+    """
     text = Path(path).read_text(encoding="utf-8-sig")
     numbers = np.array(re.findall(r"[^\s{},]+", text), np.float64)
     count = (numbers.size - 1) / 3

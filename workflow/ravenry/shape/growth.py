@@ -7,7 +7,7 @@ voxel's 3×3×3 neighbourhood is held as 27 bits.
 
 import numpy as np
 
-from ravenry.imaging.compiled import kernel
+from ravenry.imaging.compiled import jit
 
 _OFFSETS = np.argwhere(np.ones((3, 3, 3))) - 1
 _LEVELS = 1024
@@ -30,16 +30,16 @@ def grow(start: np.ndarray, free: np.ndarray, priority: np.ndarray) -> np.ndarra
     No voxel on the grid's border is free.
     """
     state = start.flatten()
-    # The root gives most levels to the voxels near the boundary, where the order matters.
+    # The square root gives most levels to the voxels near the boundary, where the order matters.
     levels = (np.sqrt(priority / priority.max()) * (_LEVELS - 1)).astype(np.int64).ravel()
     strides = np.array([start.shape[1] * start.shape[2], start.shape[2], 1])
     _grow(state, free.flatten(), levels, _OFFSETS @ strides)
     return state.reshape(start.shape)
 
 
-@kernel
+@jit
 def _grow(state: np.ndarray, waiting: np.ndarray, levels: np.ndarray, offsets: np.ndarray) -> None:
-    # One first-in, first-out list a level, linked through `behind`.
+    # A priority queue: each level has a first-in, first-out list, linked through `behind`.
     first, last = np.empty(_LEVELS, np.int64), np.empty(_LEVELS, np.int64)
     behind = np.empty(state.size, np.int64)
     not_listed, end = -2, -1
@@ -77,32 +77,33 @@ def _grow(state: np.ndarray, waiting: np.ndarray, levels: np.ndarray, offsets: n
                 top = max(top, level)
 
 
-@kernel
+@jit
 def _is_simple(inside: int) -> bool:
     """Whether the solid and the background around a voxel are each one piece."""
     outside = ~inside & _AROUND
     if not inside & _FACES or not outside & _FACES_AND_EDGES:
         return False
-    near = _spread(_spread(inside & _FACES, inside, _JOINED_INSIDE), inside, _JOINED_INSIDE)
+    near = _dilate(_dilate(inside & _FACES, inside, _JOINED_INSIDE), inside, _JOINED_INSIDE)
     if not _is_connected(near, _JOINED_INSIDE):
         return False
-    near = _spread(outside & _FACES_AND_EDGES, outside, _JOINED_OUTSIDE)
+    near = _dilate(outside & _FACES_AND_EDGES, outside, _JOINED_OUTSIDE)
     return _is_connected(near, _JOINED_OUTSIDE)
 
 
-@kernel
-def _spread(bits: int, within: int, joined: np.ndarray) -> int:
+@jit
+def _dilate(bits: int, within: int, joined: np.ndarray) -> int:
+    """The voxels of `within` that are in `bits` or `joined` to one of them."""
     reached = 0
     for bit in range(27):
         reached |= joined[bit] & -(bits >> bit & 1)
     return reached & within
 
 
-@kernel
+@jit
 def _is_connected(bits: int, joined: np.ndarray) -> bool:
     reached = bits & -bits
     while reached != bits:
-        further = _spread(reached, bits, joined)
+        further = _dilate(reached, bits, joined)
         if further == reached:
             return False
         reached = further

@@ -83,12 +83,12 @@ def reparameterised(coefficients: np.ndarray, rotation: Rotation) -> np.ndarray:
     half_sum, half_difference = np.arctan2(z, w), np.arctan2(x, y)
     tilt = 2 * np.arctan2(np.hypot(x, y), np.hypot(w, z))
     quarter = _quarter_turn(degree_of(coefficients))
-    turned = _spun(coefficients, half_sum - half_difference)
-    turned = quarter.T @ _spun(quarter @ turned, tilt)
-    return _spun(turned, half_sum + half_difference)
+    turned = _rotated_about_z(coefficients, half_sum - half_difference)
+    turned = quarter.T @ _rotated_about_z(quarter @ turned, tilt)
+    return _rotated_about_z(turned, half_sum + half_difference)
 
 
-def _spun(coefficients: np.ndarray, angle: np.ndarray) -> np.ndarray:
+def _rotated_about_z(coefficients: np.ndarray, angle: np.ndarray) -> np.ndarray:
     """Reparameterise by a turn about z, which mixes each cosine with its sine."""
     _, orders, is_sine = indices(degree_of(coefficients))
     side = np.where(is_sine, -1, 1) * (orders > 0)

@@ -16,16 +16,16 @@ from ravenry.shape.procrustes import best_rotation
 
 _FLOW_DEGREE = 6
 _SHAPE_DEGREE = 8
-_STIFFNESS = 0.01
-_FASTEST = 0.6  # radians
+_STIFFNESS = 0.01  # the weight of the penalty on a flow's bending
+_FASTEST = 0.6  # the furthest that a flow may move a point, in radians
 _ROUNDS = 8
 _SPARE_DEGREES = 4
 _TAYLOR_TERMS = 6
 _BATCH = 64
 
 
-def slid(coefficients: np.ndarray) -> np.ndarray:
-    """Centred shapes (n, K, 3), of one size and pose, in closer correspondence."""
+def refine_correspondence(coefficients: np.ndarray) -> np.ndarray:
+    """Reparameterise centred shapes (n, K, 3), of one size and pose, to match their mean."""
     shapes = current = harmonics.at_degree(coefficients, _SHAPE_DEGREE)
     degrees = harmonics.indices(_FLOW_DEGREE)[0][1:]
     flows = np.zeros((len(shapes), 2 * len(degrees)))
@@ -46,11 +46,11 @@ def slid(coefficients: np.ndarray) -> np.ndarray:
         flows += np.linalg.solve(rates @ rates.T + np.diag(penalty), pull.T).T
         flows -= flows.mean(0)
         flows /= np.maximum(np.hypot(*unit_flows @ flows.T).max(0) / _FASTEST, 1)[:, None]
-        current = _carried(shapes, flows, _SHAPE_DEGREE, _SHAPE_DEGREE)
+        current = _advected(shapes, flows, _SHAPE_DEGREE, _SHAPE_DEGREE)
         poses = best_rotation(current.mT @ mean)
         current = current @ poses
     degree = harmonics.degree_of(coefficients)
-    return _carried(coefficients, flows, degree + _SPARE_DEGREES, degree) @ poses
+    return _advected(coefficients, flows, degree + _SPARE_DEGREES, degree) @ poses
 
 
 def _rings(degree: int) -> int:
@@ -76,8 +76,11 @@ def _rate(shapes: np.ndarray, velocities: np.ndarray) -> np.ndarray:
     return np.tensordot(harmonics.projection(_rings(degree), degree), along, 1).swapaxes(0, 1)
 
 
-def _carried(shapes: np.ndarray, flows: np.ndarray, working: int, degree: int) -> np.ndarray:
-    """Each shape after unit time in its flow, centred, by a Taylor series at the working degree."""
+def _advected(shapes: np.ndarray, flows: np.ndarray, working: int, degree: int) -> np.ndarray:
+    """Each shape after unit time in its flow, centred and cut off at `degree`.
+
+    The flow is integrated by a Taylor series, in harmonics up to the degree `working`.
+    """
     carried = np.empty((len(shapes), (degree + 1) ** 2, 3))
     # Slow flows need fewer steps, so like speeds share a batch.
     order = np.argsort(np.abs(flows).sum(1))

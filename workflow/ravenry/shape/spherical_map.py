@@ -27,13 +27,17 @@ def map_to_sphere(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     points = _TETRAHEDRON * np.sign(cone_volumes(_TETRAHEDRON, faces)[0])
     while rounds:
         vertices, faces, level = rounds.pop()
-        points = _put_back(points, faces, level)
+        points = _split_vertices(points, faces, level)
         relax(points, vertices, faces, _ROUND_ITERATIONS if rounds else _FINAL_ITERATIONS)
     return points
 
 
-def _put_back(coarse: np.ndarray, faces: np.ndarray, level: Level) -> np.ndarray:
-    """Move each vertex out from its parent, into the wedge where its two new faces open."""
+def _split_vertices(coarse: np.ndarray, faces: np.ndarray, level: Level) -> np.ndarray:
+    """Undo one round of coarsening on the sphere.
+
+    Each vertex that was removed starts at its parent, and moves out into the wedge where its two
+    new faces open.
+    """
     points = coarse[level.parent]
     corner = np.argwhere(~level.kept[faces])
     own, after, before = faces[corner[:, :1], (corner[:, 1:] + np.arange(3)) % 3].T

@@ -79,11 +79,12 @@ def bounds(mask: np.ndarray, limit: float = np.inf) -> tuple[slice, ...]:
 
 def euler_number(solid: np.ndarray) -> int:
     """Pieces less handles plus cavities: 1 for a ball."""
-    cells = [(solid, 1)]
+    # Count voxels, less pairs, plus squares of four, less cubes of eight.
+    elements = [(solid, 1)]
     for axis in range(3):
         low, high = (slice(None),) * axis + (slice(-1),), (slice(None),) * axis + (slice(1, None),)
-        cells += [(cell[low] & cell[high], -sign) for cell, sign in cells]
-    number = sum(sign * np.count_nonzero(cell) for cell, sign in cells)
+        elements += [(present[low] & present[high], -sign) for present, sign in elements]
+    number = sum(sign * np.count_nonzero(present) for present, sign in elements)
     # Six voxels around two empty ones that touch at a corner make a disc, not a ring.
     corners = [
         solid[tuple(slice(1, None) if side else slice(-1) for side in corner)]

@@ -1,4 +1,4 @@
-"""The anatomy stage: a T1 scan in; its brain mask, corrected brain and tissue fractions out."""
+"""The anatomy step: a T1 scan in; its brain mask, corrected brain and tissue fractions out."""
 
 from dataclasses import replace
 from functools import partial
@@ -11,16 +11,17 @@ from ravenry.anatomy.segment import Segmentation, segment
 from ravenry.anatomy.slices import WHITE, cut
 from ravenry.cohort.errors import UnusableScan
 from ravenry.imaging.compiled import each, use_threads
-from ravenry.imaging.io import header_doubt, read_image, read_labels, write_image
+from ravenry.imaging.io import orientation_warning, read_image, read_labels, write_image
 from ravenry.imaging.sampling import centres, resample_labels, sample
 from ravenry.imaging.template import load_template
 from ravenry.imaging.volume import Grid, Volume, move
 from ravenry.outputs.files import replacing
 from ravenry.outputs.jobs import Record, ScanJob
 
+# Images are stored as integers, which compress well: multiples of this, and 255ths for fractions.
 INTENSITY_STEP = 1e-3
 FRACTION_STEPS = 255
-GIVEN_GM, GIVEN_WM = 2, 3
+GIVEN_GM, GIVEN_WM = 2, 3  # their labels in a user's own image of tissues
 
 
 def run(job: ScanJob) -> Record:
@@ -63,7 +64,7 @@ def run(job: ScanJob) -> Record:
         "stripped": result.stripped,
         "given": used,
         "qc": result.figures | {"voxel_mm": float(scan.grid.spacing.max())},
-        "notes": [note for name in used if (note := header_doubt(job.inputs[name]))],
+        "notes": [note for name in used if (note := orientation_warning(job.inputs[name]))],
     }
 
 
@@ -101,6 +102,7 @@ def _on_scan(labels: Volume, grid: Grid, path: Path) -> np.ndarray:
 
 
 def _with_tissues(result: Segmentation, labels: Volume) -> Segmentation:
+    """The segmentation with the user's tissue labels in place of our fractions."""
     inside = resample_labels(labels, result.mask.grid).data * result.mask.data
     gm, wm = (inside == label for label in (GIVEN_GM, GIVEN_WM))
     corrected = result.corrected.data

@@ -1,4 +1,4 @@
-"""The register stage: a segmented scan in, its transform and the inverse out."""
+"""The register step: a segmented scan in, its transform and the inverse out."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ravenry.registration.pyramid import finest_spacing
 from ravenry.registration.transform import Warp, write_warp
 from ravenry.steps.segmented import read_segmented
 
-INVERSE_MM = 1.0  # between the inverse's nodes, which undoes a 1 mm warp to within 0.1 mm
+INVERSE_MM = 1.0  # with its nodes this far apart, the inverse is right to within 0.1 mm
 MOST_INVERSE_NODES = 12e6
 
 
@@ -33,7 +33,7 @@ def run(job: ScanJob) -> Record:
     if chosen["engine"] != "ants":
         return {}
     # A job's record lists the libraries of its own process, and ANTsPy runs in another.
-    return {"versions": {"ants": run_ants(chosen["ants_python"])}}
+    return {"versions": {"antspyx": run_ants(chosen["ants_python"])}}
 
 
 def register(

@@ -1,4 +1,4 @@
-"""Reading back what the anatomy stage wrote."""
+"""Reading back what the anatomy step wrote."""
 
 from ravenry.imaging.compiled import each
 from ravenry.imaging.io import read_image

@@ -6,33 +6,32 @@ import numpy as np
 import pytest
 import yaml
 
-from ravenry.anatomy.quality import FIGURES
+from ravenry.anatomy.quality import FIGURES, failures
 from ravenry.cohort.errors import UnusableScan
 from ravenry.imaging.compiled import use_threads
 from ravenry.imaging.filters import coarsen
 from ravenry.imaging.io import read_image, read_labels, write_image
 from ravenry.imaging.sampling import centres
 from ravenry.imaging.synthetic import synthetic_scan
-from ravenry.imaging.template import save_template
-from ravenry.imaging.template_building import build_template
+from ravenry.imaging.template import save_atlas, save_template
+from ravenry.imaging.template_building import build_atlas, build_template
 from ravenry.imaging.volume import Volume
 from ravenry.outputs.files import read_json, write_json
 from ravenry.outputs.jobs import ScanJob
 from ravenry.outputs.layout import TISSUES, Layout
 from ravenry.registration.affine import rotation
 from ravenry.registration.transform import Warp
-from ravenry.steps import anatomy as segment_stage
-from ravenry.steps import measure as measure_stage
-from ravenry.steps import register as stage
+from ravenry.steps import anatomy, measure, register
 
 DEFAULTS = yaml.safe_load((Path(__file__).parents[2] / "config.yaml").read_text())
-STAGES = {"anatomy": segment_stage, "register": stage, "measure": measure_stage}
+STEPS = {"anatomy": anatomy, "register": register, "measure": measure}
 
 
 @pytest.fixture(scope="module")
-def process(template, tmp_path_factory):
+def process(template, atlas, tmp_path_factory):
     layout = Layout(tmp_path_factory.mktemp("out"), "T")
     save_template(template, layout.template)
+    save_atlas(atlas, layout.template)
     scan = synthetic_scan(template, 0, spacing=3.0)
     pose = rotation((10, 5, -12))
     pose[:3, 3] = 30, -40, 100
@@ -46,7 +45,7 @@ def process(template, tmp_path_factory):
         settings = DEFAULTS | {"resolution": 4, "registration": registration}
         inputs["t1w"] = layout.root / "t1w.nii.gz"
         job = ScanJob(f"sub-{name}", inputs, settings, layout, threads)
-        for step, module in STAGES.items():
+        for step, module in STEPS.items():
             write_json(job.files.record(step), module.run(job))
             if step == last:
                 break
@@ -81,7 +80,7 @@ def test_native_files_lie_on_the_scans_own_grid_and_add_up(job):
 
 def test_each_map_has_its_tissues_mass(job):
     record = read_json(job.files.record("measure"))
-    assert not record["failures"]
+    assert not failures(record["qc"] | record["volumes"])
     for tissue in TISSUES:
         volume = mass(job.files.probseg(tissue))
         assert mass(job.files.ravens(tissue)) == pytest.approx(volume, rel=1e-3)
@@ -94,7 +93,7 @@ def test_the_warps_figures_fall_with_a_misplaced_warp_and_follow_a_squeeze(job, 
     field = np.zeros((*grid.shape, 4), np.float32)
     field[..., 0] = 10 * np.sin(centres(grid)[0] / 20).reshape(grid.shape)
     wrong = Warp.after(affine, Volume(field, grid.affine))
-    figures = measure_stage._warp_figures(wrong.pull(brain, grid), wrong, affine, template)
+    figures = measure._warp_figures(wrong.pull(brain, grid), wrong, affine, template)
     assert read_json(job.files.record("measure"))["qc"]["template_fit"] > 0.9
     assert figures["template_fit"] < FIGURES["template_fit"].usable[0]
     assert [figures["jacobian_min"], figures["jacobian_max"]] == pytest.approx([0.5, 1.5], abs=0.02)
@@ -112,23 +111,27 @@ def test_ants_reproduces_the_warped_image_and_carries_the_template_back(
     assert np.corrcoef(back.ravel(), brain.ravel())[0, 1] > 0.97
 
 
-def test_a_users_template_in_another_space_gives_the_same_anatomy(process, template, tmp_path):
+def test_a_users_template_in_another_space_gives_the_same_anatomy(
+    process, template, atlas, tmp_path
+):
     """The stock template, moved and at 2 mm, with an atlas of one region."""
     shift, chosen = np.eye(4), {}
     shift[:3, 3] = 90, 120, -70
     images = {name: coarsen(getattr(template, name), 2.0) for name in ("t1", "gm", "wm")}
-    images["atlas"] = template.atlas.with_data(np.uint8(template.atlas.data == 99))
+    images["atlas"] = atlas.labels.with_data(np.uint8(atlas.labels.data == 99))
     for name, image in images.items():
         chosen[name] = tmp_path / f"{name}.nii.gz"
         write_image(chosen[name], Volume(image.data, shift @ image.affine))
     stock, layout = process("stock"), Layout(tmp_path / "out", "Own")
-    save_template(build_template(chosen), layout.template)
+    moved = build_template(chosen)
+    save_template(moved, layout.template)
+    save_atlas(build_atlas(moved, chosen), layout.template)
     own = replace(stock, layout=layout)
-    for step, module in STAGES.items():
+    for step, module in STEPS.items():
         write_json(own.files.record(step), module.run(own))
     before, after = (read_json(job.files.record("measure"))["volumes"] for job in (stock, own))
     assert after["gm"] == pytest.approx(before["gm"], rel=0.05)
-    assert after["Label 1"] == pytest.approx(before[template.names[99]], rel=0.15)
+    assert after["Label 1"] == pytest.approx(before[atlas.names[99]], rel=0.15)
     assert mass(own.files.ravens("GM")) == pytest.approx(after["gm"], rel=1e-3)
     np.testing.assert_allclose(
         read_image(own.files.warped).grid.corners().mean(1), [90, 102, -65], atol=8

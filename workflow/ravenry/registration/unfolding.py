@@ -1,14 +1,15 @@
-"""Finding the cells of a warp that are nearly flat or folded, and opening them again.
+"""Finding where a warp is nearly flat or folded, and opening it again.
 
-Displacements are (x, y, z, 4), in units of nodes. Eight trilinear cells meet at each inner node.
-Central differences average over them, and so miss folds that resampling does meet.
+Displacements are (x, y, z, 4), in units of nodes. The warp is trilinear in each cube of eight
+nodes, and eight cubes meet at each inner node. The Jacobian is checked at every cube's corners,
+because central differences average over the cubes and so miss folds that resampling does meet.
 """
 
 import numpy as np
 
-from ravenry.imaging.compiled import in_parts, loop
+from ravenry.imaging.compiled import jit_no_alloc, parallel_for
 from ravenry.imaging.filters import smooth_voxels
-from ravenry.imaging.sampling import single
+from ravenry.imaging.sampling import as_float32
 from ravenry.imaging.trilinear import triple_product
 
 LEAST_JACOBIAN = 0.15
@@ -16,7 +17,7 @@ OVERSHOOT = 1.3  # a corner opens this much further than it must, or its neighbo
 SWEEPS = 60
 
 
-@loop(forceinline=True)
+@jit_no_alloc(forceinline=True)
 def _corner(field: np.ndarray, i: int, j: int, k: int, corner: int) -> tuple:
     """The steps to a corner's three other nodes, and the warped edges that lead to them."""
     p, q, r = (corner & 4) // 2 - 1, (corner & 2) - 1, (corner & 1) * 2 - 1
@@ -28,7 +29,7 @@ def _corner(field: np.ndarray, i: int, j: int, k: int, corner: int) -> tuple:
     return (p, q, r), a, b, c
 
 
-@loop
+@jit_no_alloc
 def _least_corners(start: int, stop: int, field: np.ndarray, least: np.ndarray) -> None:
     for i in range(start + 1, stop + 1):
         for j in range(1, field.shape[1] - 1):
@@ -41,13 +42,13 @@ def _least_corners(start: int, stop: int, field: np.ndarray, least: np.ndarray) 
 
 
 def least_jacobian(field: np.ndarray) -> np.ndarray:
-    """At each inner node, the least Jacobian of the cells that meet there."""
+    """At each inner node, the least Jacobian of the cubes that meet there."""
     least = np.ones(field.shape[:3], np.float32)
-    in_parts(_least_corners, len(least) - 2, single(field), least)
+    parallel_for(_least_corners, len(least) - 2, as_float32(field), least)
     return least
 
 
-@loop(forceinline=True)
+@jit_no_alloc(forceinline=True)
 def _cross(a: tuple, b: tuple, sign: int) -> tuple:
     return (
         sign * (a[1] * b[2] - a[2] * b[1]),
@@ -56,15 +57,15 @@ def _cross(a: tuple, b: tuple, sign: int) -> tuple:
     )
 
 
-@loop
-def _open_corners(field: np.ndarray, doubtful: np.ndarray) -> None:
+@jit_no_alloc
+def _open_corners(field: np.ndarray, to_check: np.ndarray) -> None:
     """Move the four nodes of each flat corner by the least amount that opens it."""
     for i in range(1, field.shape[0] - 1):
         for j in range(1, field.shape[1] - 1):
             for k in range(1, field.shape[2] - 1):
-                if not doubtful[i + 1, j + 1, k + 1]:
+                if not to_check[i + 1, j + 1, k + 1]:
                     continue
-                doubtful[i + 1, j + 1, k + 1] = False
+                to_check[i + 1, j + 1, k + 1] = False
                 for corner in range(8):
                     (p, q, r), a, b, c = _corner(field, i, j, k, corner)
                     jacobian = triple_product(a, b, c)
@@ -80,7 +81,7 @@ def _open_corners(field: np.ndarray, doubtful: np.ndarray) -> None:
                         field[i, j + q, k, n] += step * v[n]
                         field[i, j, k + r, n] += step * w[n]
                         field[i, j, k, n] -= step * (u[n] + v[n] + w[n])
-                    doubtful[i - 1 : i + 4, j - 1 : j + 4, k - 1 : k + 4] = True
+                    to_check[i - 1 : i + 4, j - 1 : j + 4, k - 1 : k + 4] = True
 
 
 def unfold(field: np.ndarray) -> np.ndarray:
@@ -88,12 +89,12 @@ def unfold(field: np.ndarray) -> np.ndarray:
     field = field.copy()
     inner = (slice(2, -2),) * 3
     for reach in range(1, 30):
-        doubtful = np.pad(least_jacobian(field) < LEAST_JACOBIAN, 1)
+        to_check = np.pad(least_jacobian(field) < LEAST_JACOBIAN, 1)
         for _ in range(SWEEPS):
-            _open_corners(field, doubtful)
-            if not doubtful[inner].any():
+            _open_corners(field, to_check)
+            if not to_check[inner].any():
                 return field
-        # A knot of many cells does not come undone a corner at a time.
-        near = smooth_voxels(doubtful[1:-1, 1:-1, 1:-1], reach)
+        # A fold across many cubes cannot be opened one corner at a time, so smooth around it.
+        near = smooth_voxels(to_check[1:-1, 1:-1, 1:-1], reach)
         field += np.minimum(3 * near, 1)[..., None] * (smooth_voxels(field, reach) - field)
     raise FloatingPointError("the warp could not be unfolded")

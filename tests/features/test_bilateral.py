@@ -31,7 +31,7 @@ def noise(rng):
 
 
 def features(maps):
-    return SPACE.features(map(BRAIN.holding, maps))
+    return SPACE.features(map(BRAIN.with_data, maps))
 
 
 def procedure(effect, seed=0):
@@ -100,8 +100,8 @@ def test_a_few_wavelets_do_not_spill_a_change_beyond_its_place(corner):
     store = FeatureStore.of(np.stack(rows), SPACE.coarse_count, SPACE.cells)
     design = Design.from_arrays(np.repeat([0, 1], 12), people=np.tile(np.arange(12), 2))
     ours = Procedure(store, Search((20,), (30.0,), (8.0,)), Scheme("folds", 4, 1, 3))
-    (task,), (fit,) = ours.fit(design, np.random.default_rng(0))
-    energy = (difference_maps(SPACE, store, task, fit) ** 2).sum(axis=0)
+    (problem,), (fit,) = ours.fit(design, np.random.default_rng(0))
+    energy = (difference_maps(SPACE, store, problem, fit) ** 2).sum(axis=0)
     assert changed.flat[energy.argmax()]
     assert energy[binary_dilation(changed, iterations=2)].sum() > 0.95 * energy.sum()
 
@@ -109,7 +109,7 @@ def test_a_few_wavelets_do_not_spill_a_change_beyond_its_place(corner):
 @pytest.mark.parametrize(("right", "expected"), [(0, 0), (1, 1)])
 def test_the_difference_map_is_on_the_side_of_the_effect(right, expected):
     ours = procedure(-0.04 * (LEFT + right * LEFT[::-1]))
-    (task,), (fit,) = ours.fit(Design.from_arrays(Y), np.random.default_rng(0))
-    grey = difference_maps(SPACE, ours.store, task, fit)[0]
+    (problem,), (fit,) = ours.fit(Design.from_arrays(Y), np.random.default_rng(0))
+    grey = difference_maps(SPACE, ours.store, problem, fit)[0]
     assert -0.04 < grey[LEFT].mean() < -3 * grey[~LEFT & ~LEFT[::-1]].std()
     assert grey[LEFT[::-1]].mean() / grey[LEFT].mean() == pytest.approx(expected, abs=0.25)

@@ -3,8 +3,8 @@ import pytest
 
 from ravenry.imaging.filters import smooth_voxels
 from ravenry.imaging.volume import Volume
-from ravenry.registration.folds import LEAST_JACOBIAN, least_jacobian, unfold
 from ravenry.registration.transform import Warp
+from ravenry.registration.unfolding import LEAST_JACOBIAN, least_jacobian, unfold
 
 
 def spike(height):

@@ -4,9 +4,9 @@ import sys
 
 SOURCE = """
 import numpy as np
-from ravenry.imaging.compiled import kernel
+from ravenry.imaging.compiled import jit
 
-@kernel
+@jit
 def total(values):
     result = values[0]
     for value in values[1:]:
