@@ -17,17 +17,18 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from benchmarks.cohorts import print_table, space_of, timed
+from benchmarks.cohorts import analysed, print_table, space_of, timed
 
 from ravenry.cohort.settings import default_settings, merged
 from ravenry.cohort.terms import Target
-from ravenry.imaging import template_building as template_stage
 from ravenry.imaging.template import load_template
 from ravenry.learning.validation import Procedure
-from ravenry.outputs.files import read_json, write_json
-from ravenry.outputs.jobs import Study
+from ravenry.outputs.files import write_json
+from ravenry.outputs.jobs import Study, TemplateJob
 from ravenry.outputs.layout import Layout
-from ravenry.steps import prediction as target_stage
+from ravenry.outputs.measurements import Measurements
+from ravenry.steps import atlas as atlas_step
+from ravenry.steps import template as template_step
 
 TARGET = Target("group", "group", "classification")
 SHORTER = {"learning": {"permutations": 4}}
@@ -39,7 +40,8 @@ def generated(folder: Path, scans: int, resolution: int) -> Study:
     changes = {"resolution": resolution, "features": {"resolution": resolution}}
     settings = merged(default_settings(), changes, SHORTER)
     layout, rng = Layout(folder, "generated"), np.random.default_rng(0)
-    template_stage.run(settings, layout)
+    for step in (template_step, atlas_step):
+        step.run(TemplateJob(settings, layout))
     names = [f"sub-{number}" for number in range(scans)]
     table = pd.DataFrame(
         {"participant_id": names, "session_id": None, "status": "ok", "reason": None}, index=names
@@ -47,13 +49,22 @@ def generated(folder: Path, scans: int, resolution: int) -> Study:
     variables = pd.DataFrame(
         {"group": np.resize(["a", "b"], scans), "icv": rng.normal(1.5e6, 1e5, scans)}, index=names
     )
-    study = Study(table, variables, (TARGET,), settings, layout, THREADS)
+    study = Study(
+        table,
+        variables,
+        (TARGET,),
+        settings,
+        layout,
+        THREADS,
+        images={name: name for name in names},
+    )
     template = load_template(layout.template)
     mean = space_of(study).features([template.gm, template.wm, template.csf])
+    measured = Measurements(qc={}, volumes={}, stripped=True, notes=[], given=["t1w"])
     for number, name in enumerate(names):
         features = mean + 0.2 * rng.standard_normal(mean.shape, np.float32)
         features[0, 1000:1300] += 0.05 * (number % 2)
-        write_json(layout.scan(name).record("measure"), {"given": [], "stripped": True})
+        write_json(layout.scan(name).record("measure"), measured.as_record())
         np.save(layout.scan(name).features, features)
     return study
 
@@ -67,14 +78,13 @@ def measure(study: Study) -> list[str]:
         return scores
 
     with mock.patch.object(Procedure, "out_of_fold", watched):
-        total = timed(lambda: target_stage.run(study, TARGET))[1]
+        result, total = timed(lambda: analysed(study, TARGET))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    result = read_json(study.layout.target(TARGET.folder).metrics)
     return [
         f"{total:.0f}",
         f"{seconds[0] / study.settings['learning']['repeats']:.1f}",
         f"{peak:.2f}",
-        f"{result['balanced_accuracy']:.2f}",
+        f"{result.balanced_accuracy:.2f}",
     ]
 
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,14 @@ import numpy as np
 import pandas as pd
 
 from ravenry.cohort.settings import default_settings
+from ravenry.cohort.terms import Target
 from ravenry.features.space import FeatureSpace
 from ravenry.imaging.template import load_template
+from ravenry.outputs.files import sha256
 from ravenry.outputs.jobs import Study
 from ravenry.outputs.layout import Layout
+from ravenry.outputs.metrics import Metrics
+from ravenry.steps import kfda, metrics, prediction, voxelwise
 
 RESOLUTION = 2
 SPLIT_TESTS = (
@@ -40,8 +45,16 @@ def processed(table: Path, out: Path, *, cached: bool = False) -> Study:
         pd.read_csv(path, sep="\t").set_index("participant_id", drop=False).rename_axis(None)
         for path in (layout.scans_table, layout.volumes_table, table)
     )
+    images = {scan: sha256(table.parent / image) for scan, image in variables["t1w"].items()}
     variables = variables.filter(["age", "sex"]).join(volumes["icv"])
-    return Study(scans, variables, (), settings, layout)
+    return Study(scans, variables, (), settings, layout, images=images)
+
+
+def analysed(study: Study, target: Target) -> Metrics:
+    """The steps that analyse one target's maps, one after the other in this process."""
+    for step in (kfda, prediction, voxelwise, metrics):
+        step.run(replace(study, targets=(target,)))
+    return Metrics.read(study.layout.target(target.folder).metrics)
 
 
 def space_of(study: Study) -> FeatureSpace:

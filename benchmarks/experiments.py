@@ -97,8 +97,8 @@ def atrophy_rows(study: Study, scans: list[str], paired: bool) -> Iterator[list[
                 study, store, design, "leave-one-out" if paired else "leave-pair-out"
             )
             accuracy = 100 * metrics.main_figure(design, out_of_fold(procedure, design))
-            (task,), (fit,) = procedure.fit(design, np.random.default_rng(SEED))
-            length = np.linalg.norm(difference_maps(space, store, task, fit), axis=0)
+            (problem,), (fit,) = procedure.fit(design, np.random.default_rng(SEED))
+            length = np.linalg.norm(difference_maps(space, store, problem, fit), axis=0)
             missed = "" if inside.flat[length.argmax()] else ", peak elsewhere"
             cells.append(f"{accuracy:g}%" + (f" ({paper:g})" if paired else "") + missed)
         yield [f"{side} mm", *cells]

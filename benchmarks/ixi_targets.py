@@ -12,7 +12,7 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
-from benchmarks.cohorts import features_of, print_table, processed, space_of, timed
+from benchmarks.cohorts import analysed, features_of, print_table, processed, space_of, timed
 from nilearn.maskers import NiftiMasker
 from nilearn.mass_univariate import permuted_ols
 from sklearn.feature_selection import SelectKBest
@@ -32,9 +32,7 @@ from ravenry.inference.voxelwise import permute_maps
 from ravenry.learning.classifier import Search
 from ravenry.learning.splits import Scheme
 from ravenry.learning.validation import Procedure
-from ravenry.outputs.files import read_json
 from ravenry.outputs.jobs import Study
-from ravenry.steps import prediction as target_stage
 
 SEX, AGE = Target("sex", "sex", "classification"), Target("age", "age", "regression")
 SELECTED = 6000
@@ -44,14 +42,14 @@ def accuracy(study: Study) -> None:
     rows = []
     for target, name, digits in [(SEX, "balanced_accuracy", 3), (AGE, "mae", 2)]:
         start, cpu = time.perf_counter(), time.process_time()
-        target_stage.run(replace(study, threads=2), target)
+        result = analysed(replace(study, threads=2), target)
         seconds = f"{time.process_time() - cpu:.0f}", f"{time.perf_counter() - start:.0f}"
-        result = read_json(study.layout.target(target.folder).metrics)
+        models = result, result.baselines.linear_voxels, result.baselines.head_size
         figures = [
-            "{:.{d}f} ({:.{d}f}–{:.{d}f})".format(each[name], *each[f"{name}_interval"], d=digits)
-            for each in (result, *map(result["baselines"].get, ("linear_voxels", "head_size")))
+            f"{value:.{digits}f} ({low:.{digits}f}–{high:.{digits}f})"
+            for value, (low, high) in (model.estimate(name) for model in models)
         ]
-        p = (f"{result[key]:g}" for key in ("p_value", "accuracy_p_value"))
+        p = f"{result.p_value:g}", f"{result.accuracy_p_value:g}"
         rows.append([f"{target.column}, `{name}`", *figures, *p, *seconds])
     rivals = ["Ravenry", "Linear, all voxels", "Head size"]
     print_table(["Target", *rivals, "`p_value`", "`accuracy_p_value`", "CPU s", "Wall s"], rows)
@@ -69,7 +67,7 @@ def leave_one_out(study: Study) -> None:
     features = wavelets.reshape(len(design), -1)
 
     def ours(columns: int | None = None) -> np.ndarray:
-        # A width of a half is gamma="auto", and the cost counts in widths squared.
+        # These equal SVC(C=1, gamma="auto"): our cost is C divided by the width squared.
         search, scheme = Search((SELECTED,), (4.0,), (0.5,)), Scheme("leave-one-out", inner_folds=0)
         procedure = Procedure(FeatureStore.of(features[:, None, :columns]), search, scheme)
         return (

@@ -1,4 +1,4 @@
-"""How long the report takes to write and to open, as the cohort grows.
+"""How long the report and its figures take to write and to open, as the cohort grows.
 
     python -m benchmarks.report_page OUT [--scans 200 2000]
 
@@ -17,10 +17,11 @@ import numpy as np
 import pandas as pd
 from playwright.sync_api import sync_playwright
 
-from ravenry.outputs.files import write_table
+from ravenry.outputs.files import read_json, write_table
 from ravenry.outputs.jobs import Study
+from ravenry.outputs.layout import PROVENANCE, Layout
 from ravenry.pipeline.study import load_study
-from ravenry.steps import report as stage
+from ravenry.steps import figures, report
 
 OPENINGS = 3
 ALL_DRAWN = (
@@ -54,7 +55,7 @@ def enlarged(study: Study, count: int, root: Path) -> Study:
     return replace(study, scans=repeated(study.scans, names), layout=layout)
 
 
-def opening_seconds(report: Path) -> np.ndarray:
+def opening_seconds(path: Path) -> np.ndarray:
     """(openings, 2): wall time, and the CPU time of the page's process, until all is painted."""
     seconds = []
     with sync_playwright() as playwright:
@@ -64,7 +65,7 @@ def opening_seconds(report: Path) -> np.ndarray:
             tools = page.context.new_cdp_session(page)
             tools.send("Performance.enable")
             start = time.perf_counter()
-            page.goto(report.as_uri())
+            page.goto(path.as_uri())
             page.wait_for_function(ALL_DRAWN)
             page.evaluate("new Promise(requestAnimationFrame)")
             wall = time.perf_counter() - start
@@ -80,14 +81,17 @@ def main() -> None:
     parser.add_argument("out", type=Path, help="a finished run")
     parser.add_argument("--scans", type=int, nargs="+", default=[200, 2000])
     arguments = parser.parse_args()
-    study = load_study(arguments.out.resolve())
+    root = arguments.out.resolve()
+    study = load_study(Layout(root, read_json(root / PROVENANCE)["settings"]["template"]["name"]))
     print("| Scans | Writing, CPU s | Size, MB | Opening, s | Opening, CPU s |")
     print("|---|---|---|---|---|")
     for count in arguments.scans:
         with tempfile.TemporaryDirectory() as folder:
             large = enlarged(study, count, Path(folder))
             start = time.process_time()
-            stage.run(large)
+            for target in large.targets:
+                figures.run(replace(large, targets=(target,)))
+            report.run(large)
             writing = time.process_time() - start
             size = large.layout.report.stat().st_size / 1e6
             wall, cpu = np.median(opening_seconds(large.layout.report), axis=0)

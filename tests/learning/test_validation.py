@@ -119,7 +119,7 @@ def test_a_small_group_is_found_as_well_as_a_large_one():
     X[y, 0, :50] += 0.5
     design, procedure = Design.from_arrays(y), Procedure(FeatureStore.of(X, 100), SEARCH, SCHEME)
     figures = metrics.summary(design, procedure.out_of_fold(procedure.repeats(design, rng))[0], rng)
-    assert min(figures["sensitivity"], figures["specificity"]) > 0.75
+    assert min(figures.sensitivity, figures.specificity) > 0.75
 
 
 def test_three_ordered_classes_and_values_are_learnt():

@@ -1,4 +1,4 @@
-"""A small study, taken through the real cohort stages, whose names try to break the page."""
+"""A small study, taken through the real cohort steps, whose names try to break the page."""
 
 import shutil
 from dataclasses import replace
@@ -10,22 +10,24 @@ import pytest
 import yaml
 from PIL import Image
 from scipy import ndimage
+from tests.steps.running import (
+    OF_MAPS,
+    OF_SHAPES,
+    fit_masks,
+    run_steps,
+    store_scan,
+    store_template,
+)
 
 from ravenry.cohort.terms import Target
-from ravenry.imaging import template_building as template_stage
+from ravenry.features.space import FeatureSpace
 from ravenry.imaging.io import write_image
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres
-from ravenry.imaging.template import load_template
 from ravenry.imaging.volume import Volume
-from ravenry.outputs.files import replacing, write_json, write_table
-from ravenry.outputs.jobs import ScanJob, Study
+from ravenry.outputs.files import replacing, write_table
+from ravenry.outputs.jobs import Study
 from ravenry.outputs.layout import TISSUES, Layout
-from ravenry.steps import features as features_stage
-from ravenry.steps import fit as fit_stage
-from ravenry.steps import prediction as target_stage
-from ravenry.steps import report as stage
-from ravenry.steps import shapes as cohort_stage
 
 PATIENT = "=$x^$</script><img src=x onerror=window.broken=1>"
 HIPPOCAMPUS = (-26, -20, -15)
@@ -44,26 +46,24 @@ def small_settings():
     settings["learning"] |= {"folds": 3, "repeats": 1, "inner_folds": 3, "permutations": 19}
     settings["learning"] |= {"feature_counts": [5], "costs": [1], "kernel_widths": [1]}
     settings["tests"] |= {"permutations": 199, "voxelwise_permutations": 39}
-    settings["shape"] |= {"fit_degree": 6, "test_degree": 4}
+    settings["shape"] |= {"fit_degree": 6, "test_degree": 4, "source": "atlas"}
     return settings
 
 
-def write_maps(job, priors, loss, rng):
+def noisy_maps(priors, loss, rng):
     grid = priors[0].grid
     near = (np.linalg.norm(centres(grid).T - HIPPOCAMPUS, axis=1) < 11).reshape(grid.shape)
     for tissue, prior in zip(TISSUES, priors, strict=True):
         density = prior.data * np.exp(ndimage.gaussian_filter(rng.normal(0, 0.2, grid.shape), 0.7))
         density *= 1 - loss * near * (tissue == "GM")
-        write_image(job.files.ravens(tissue), prior.with_data(density.astype(np.float32)))
-    features_stage.run(job)
+        yield prior.with_data(density.astype(np.float32))
 
 
-def write_measurements(job, icv, fit):
+def write_scan(files, features, icv, fit):
     volumes = {"gm": 0.48 * icv, "wm": 0.34 * icv, "csf": 0.18 * icv, "icv": icv, "<Pons>": 9e3}
-    record = {"qc": {"template_fit": fit}, "volumes": volumes, "stripped": False, "given": ["t1w"]}
-    write_json(job.files.record("measure"), record)
-    with replacing(job.files.qc_picture) as path:
-        Image.new("RGB", (200 + int(job.name[-2:]), 80)).save(path)
+    store_scan(files, features, qc={"template_fit": fit}, volumes=volumes)
+    with replacing(files.qc_picture) as path:
+        Image.new("RGB", (200 + int(files.name[-2:]), 80)).save(path)
 
 
 def write_mask(path, bulge, rng):
@@ -81,12 +81,12 @@ def table_of(names):
 
 
 @pytest.fixture(scope="session")
-def reported_run(tmp_path_factory):
+def reported_run(template, atlas, tmp_path_factory):
     """Patients have less GM at the left hippocampus, as the old do. `noise` means nothing."""
     settings, rng = small_settings(), np.random.default_rng(1)
     layout = Layout(tmp_path_factory.mktemp("run"), "space")
-    template_stage.run(settings, layout)
-    template = load_template(layout.template)
+    store_template(layout, template, atlas)
+    space = FeatureSpace.of(template, settings)
     priors = [rebin(own, template.grid.at(6)) for own in (template.gm, template.wm, template.csf)]
     scans = table_of([f"sub-{index:02}" for index in range(PEOPLE)])
     ill = np.arange(PEOPLE) % 2 == 1
@@ -100,17 +100,15 @@ def reported_run(tmp_path_factory):
         index=scans.index,
     )
     for name, own, icv in zip(scans.index[1:], ill[1:], variables["icv"][1:], strict=True):
-        job = ScanJob(name, {}, settings, layout)
-        write_maps(job, priors, 0.4 * own, rng)
-        write_measurements(job, icv, {"sub-07": 0.8, "sub-09": 0.75}.get(name, 0.9))
+        features = space.features(noisy_maps(priors, 0.4 * own, rng))
+        write_scan(layout.scan(name), features, icv, {"sub-07": 0.8, "sub-09": 0.75}.get(name, 0.9))
     scans.loc["sub-00", ["status", "reason"]] = "excluded", "<i>upside down</i>"
     scans.loc["sub-05", ["status", "reason"]] = "flagged", "noisy"
     write_table(layout.scans_table, scans.assign(stripped=[None] + [False] * (PEOPLE - 1)))
     write_table(layout.volumes_table, variables[["icv"]])
-    study = Study(scans, variables, TARGETS, settings, layout)
-    for target in TARGETS:
-        target_stage.run(study, target)
-    stage.run(study)
+    images = {scan: f"hash of {scan}" for scan in scans.index}
+    study = Study(scans, variables, TARGETS, settings, layout, images=images)
+    run_steps(study, *OF_MAPS, "figures", "report")
     return study
 
 
@@ -118,6 +116,7 @@ def reported_run(tmp_path_factory):
 def reported_shapes(tmp_path_factory):
     """Patients have a bump on top. The last mask is empty."""
     settings, rng = small_settings() | {"command": "shape"}, np.random.default_rng(2)
+    settings["shape"] |= {"source": "segmentation", "structures": {"mask": None}}
     layout = Layout(tmp_path_factory.mktemp("shape"), "space")
     scans = table_of([f"sub-{index:02}" for index in range(MASKS + 1)])
     ill = np.arange(len(scans)) % 2 == 1
@@ -125,23 +124,19 @@ def reported_shapes(tmp_path_factory):
     for path, own in zip(masks, ill, strict=True):
         write_mask(path, own, rng)
     write_image(masks[-1], Volume(np.zeros((8, 8, 8), np.uint8), np.eye(4)))
-    jobs = [
-        ScanJob(name, {"segmentation": path}, settings, layout)
-        for name, path in zip(scans.index, masks, strict=True)
-    ]
-    fit_stage.run(jobs)
-    scans[["status", "reason"]] = [fit_stage.outcome(job.files) for job in jobs]
+    scans[["status", "reason"]] = fit_masks(
+        dict(zip(scans.index, masks, strict=True)), settings, layout
+    )
     variables = pd.DataFrame({"group": np.where(ill, PATIENT, "control")}, index=scans.index)
     study = Study(scans, variables, TARGETS[:1], settings, layout)
-    cohort_stage.run(study)
-    stage.run(study)
+    run_steps(study, *OF_SHAPES, "figures", "report")
     return study
 
 
 @pytest.fixture
 def copied(reported_run, tmp_path):
     """The run in a folder of its own, without targets."""
-    large = shutil.ignore_patterns("sub-*.nii.gz", "results", "template")
+    large = shutil.ignore_patterns("results", "template")
     shutil.copytree(reported_run.layout.root, tmp_path / "out", ignore=large)
     layout = replace(reported_run.layout, root=tmp_path / "out")
     layout.template.symlink_to(reported_run.layout.template)

@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from ravenry.report import quality_section
 from ravenry.report.results import Results
-from ravenry.steps import report as stage
+from ravenry.steps import report
 
 pytestmark = pytest.mark.system
 NOT_READY = ":is(.slice-viewer, .shape-viewer, .long-table):not([data-ready])"
@@ -21,8 +21,9 @@ PIXELS = """canvas => {
 
 
 @pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or pytest.skip("chromium is not on the PATH")
+def browser(needs):
+    needs("chromium")
+    chromium = shutil.which("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
 
@@ -113,9 +114,9 @@ def test_the_qc_table_sorts_finds_and_steps_through_pictures(opened, reported_ru
 def test_a_long_table_fills_on_scrolling_and_explains_a_missing_picture(
     opened, copied, monkeypatch
 ):
-    monkeypatch.setattr(stage, "ROWS_AT_ONCE", 15)
+    monkeypatch.setattr(report, "ROWS_AT_ONCE", 15)
     monkeypatch.setattr(quality_section, "EMBEDDED_BYTES", 1)
-    stage.run(copied)
+    report.run(copied)
     table = opened(copied).locator("#quality")
     rows = table.locator("tbody tr:visible")
     expect(rows).to_have_count(15)

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import confusion_matrix, roc_curve
+from sklearn.metrics import confusion_matrix
 
 from ravenry.imaging.template import load_template
 from ravenry.imaging.volume import Volume
@@ -11,13 +11,17 @@ from ravenry.report.results import Results
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_roc_curve_is_scikit_learns_with_ties_and_weights(seed):
+def test_the_roc_curve_weighs_people_alike_and_keeps_ties_together(seed):
     rng = np.random.default_rng(seed)
-    positive, score, weights = rng.random(60) < 0.3, rng.integers(9, size=60), rng.random(60)
-    expected = roc_curve(positive, score, sample_weight=weights, drop_intermediate=False)
-    np.testing.assert_allclose(
-        charts.roc_points(positive, score, weights), expected[:2], atol=1e-12
+    people, score = rng.integers(25, size=60), rng.integers(9, size=60)
+    positive, weights = people < 8, 1 / np.bincount(people)[people]
+    table = pd.DataFrame(
+        {"participant_id": people, "observed": np.where(positive, "b", "a"), "score": score}
     )
+    called = score >= np.r_[np.inf, np.unique(score)[::-1]][:, None]
+    expected = [called @ (weights * own) / weights[own].sum() for own in (~positive, positive)]
+    curve = charts.roc(table, ["a", "b"]).axes[0].lines[0]
+    np.testing.assert_allclose(curve.get_data(), expected, atol=1e-12)
 
 
 def test_the_confusion_matrix_keeps_a_class_that_is_never_predicted():
@@ -29,7 +33,7 @@ def test_the_confusion_matrix_keeps_a_class_that_is_never_predicted():
 @pytest.mark.parametrize("index", [0, 2])
 def test_the_drawn_curves_have_the_reported_auc(reported_run, index):
     result = Results(reported_run).maps[reported_run.targets[index]]
-    *curves, _ = charts.roc(result.predictions, result.metrics["classes"]).axes[0].lines
+    *curves, _ = charts.roc(result.predictions, result.metrics.classes).axes[0].lines
     areas = [np.trapezoid(curve.get_ydata(), curve.get_xdata()) for curve in curves]
     assert np.mean(areas) == pytest.approx(read_json(result.files.metrics)["auc"], abs=1e-3)
 

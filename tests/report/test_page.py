@@ -8,12 +8,11 @@ from xml.etree import ElementTree
 
 import pytest
 from PIL import Image
+from tests.steps.running import run_steps
 
 from ravenry.outputs.files import write_json, write_table
-from ravenry.report import quality_section
+from ravenry.report import figures, quality_section, summary
 from ravenry.report.results import Results
-from ravenry.steps import predict as predict_stage
-from ravenry.steps import report as stage
 
 
 class Page(HTMLParser):
@@ -61,7 +60,7 @@ def test_figures_are_saved_for_print_with_names_as_text(reported_run):
 
 
 def test_a_difference_map_is_shown_only_when_the_model_beats_chance(reported_run):
-    beats = [own.metrics["beats_chance"] for own in Results(reported_run).maps.values()]
+    beats = [own.metrics.beats_chance for own in Results(reported_run).maps.values()]
     assert beats == [True, True, False]
     assert Page(reported_run).values("class").count("threshold") == 2
     assert not list((reported_run.layout.figures / "results" / "noise").glob("difference*"))
@@ -79,9 +78,9 @@ def test_without_targets_the_page_is_the_same_each_time_and_shows_no_old_figure(
     stale = copied.layout.figures / "results" / "group" / "roc.pdf"
     stale.parent.mkdir(parents=True)
     stale.touch()
-    stage.run(copied)
+    run_steps(copied, "report")
     first = copied.layout.report.read_bytes()
-    stage.run(copied)
+    run_steps(copied, "report")
     assert copied.layout.report.read_bytes() == first
     assert "Nothing was compared" in Page(copied).text and "ROC" not in Page(copied).text
 
@@ -94,18 +93,31 @@ def test_ids_with_punctuation_lead_to_their_scans(copied):
     assert volumes["icv"].to_dict() == copied.variables["icv"][1:].to_dict()
 
 
-def test_a_target_that_could_not_be_analysed_is_explained(copied, reported_run):
-    folder = copied.layout.target("group")
-    shutil.rmtree(folder)
-    write_json(folder / "error.json", {"problems": ["The target group has too few people."]})
-    stage.run(replace(copied, targets=reported_run.targets[:1]))
-    assert "too few people" in Page(copied).text
+@pytest.mark.parametrize("earlier_results", [False, True])
+def test_a_target_that_could_not_be_analysed_is_explained(copied, reported_run, earlier_results):
+    study, files = replace(copied, targets=reported_run.targets[:1]), copied.layout.target("group")
+    if not earlier_results:
+        shutil.rmtree(files.folder)
+    write_json(files.error, {"problems": ["The target group has too few people."]})
+    run_steps(study, "figures", "report")
+    for text in (Page(study).text, " ".join(summary.lines(study))):
+        assert "too few people" in text and "accuracy" not in text
+    assert not (study.layout.figures / "results" / "group").exists()
+
+
+def test_the_report_draws_only_the_cohorts_figures(copied, reported_run, monkeypatch):
+    study, drawn, rendered = replace(copied, targets=reported_run.targets), [], figures._rendered
+    shutil.copytree(reported_run.layout.figures / "results", study.layout.figures / "results")
+    monkeypatch.setattr(figures, "_rendered", lambda it: drawn.append(it.name) or rendered(it))
+    run_steps(study, "report")
+    assert drawn == ["volumes"]
+    assert study.layout.report.read_bytes() == reported_run.layout.report.read_bytes()
 
 
 def test_a_cohort_with_no_usable_scan_gets_a_page(copied, reported_run):
     scans = copied.scans.assign(status="failed", reason="out of memory")
     write_table(copied.layout.scans_table, scans)
-    stage.run(replace(copied, scans=scans, targets=reported_run.targets))
+    run_steps(replace(copied, scans=scans, targets=reported_run.targets), "report")
     text = Page(copied).text
     assert "0 of 26 scans" in text and text.count("out of memory") >= 26 and "HAMMER" not in text
 
@@ -117,8 +129,52 @@ def test_a_cohort_with_no_usable_scan_gets_a_page(copied, reported_run):
 def test_predictions_are_told_with_the_models_record(copied, folder, expected):
     model = str(copied.layout.target(folder).folder / "model.npz")
     study = replace(copied, settings=copied.settings | {"command": "predict", "model": model})
-    predict_stage.run(study)
-    stage.run(study)
+    run_steps(study, "predict", "report")
     text = Page(study).text
     assert expected in text and "trained on 25 people" in text
     assert not Results(replace(study, settings=study.settings | {"level": "participant"})).model
+
+
+def predicting(study, **changes):
+    model = str(study.layout.target("group").model)
+    return replace(
+        study, settings=study.settings | {"command": "predict", "model": model}, **changes
+    )
+
+
+def test_predictions_of_training_scans_are_called_no_test(copied):
+    new = dict.fromkeys(copied.scans.index[6:], "new")
+    study = predicting(copied, images=copied.images | new)
+    run_steps(study, "predict", "report")
+    for text in (Page(study).text, " ".join(summary.lines(study))):
+        assert "trained on 5 of these scans: sub-01, sub-02" in text and "no test of the" in text
+        assert "Doubtful" not in text
+    assert "hash of" not in study.layout.report.read_text(encoding="utf-8")
+
+    study = predicting(copied, images=dict.fromkeys(copied.images, "new"))
+    run_steps(study, "predict", "report")
+    assert "no test of the" not in Page(study).text
+
+
+def test_earlier_predictions_are_not_told_when_the_model_is_refused(copied):
+    run_steps(study := predicting(copied), "predict")
+    study.layout.target("group").model.write_bytes(b"damaged")
+    run_steps(study, "predict", "report")
+    assert study.layout.predictions.exists() and Results(study).model is None
+    assert "not a Ravenry model" in Page(study).text and "as control" not in Page(study).text
+
+
+def test_a_report_beside_a_study_links_to_the_files_above_it(copied, monkeypatch):
+    monkeypatch.setattr(quality_section, "EMBEDDED_BYTES", 1)
+    study = predicting(copied, layout=replace(copied.layout, beside_study=True))
+    study.layout.scans_table.parent.mkdir(parents=True)
+    for table in (copied.layout.scans_table, copied.layout.volumes_table):
+        shutil.copy(table, study.layout.scans_table.parent)
+    before = copied.layout.report.read_bytes()
+    run_steps(study, "predict", "report")
+    page = Page(study)
+    links = {*page.values("href"), *page.values("data-picture")}
+    files = {link for link in links if not link.startswith(("#", "data:"))}
+    assert {"../predictions.tsv", "../figures/qc/sub-09.jpg", "group/volumes.tsv"} <= files
+    assert all((study.layout.report.parent / unquote(link)).is_file() for link in files)
+    assert "from ../figures/qc" in page.text and copied.layout.report.read_bytes() == before

@@ -1,29 +1,28 @@
 """Claims are no stronger than the statistics, and the methods follow what ran."""
 
-import copy
 import re
-from dataclasses import replace
-from types import SimpleNamespace
+from copy import deepcopy, replace
 
 import pytest
 from hypothesis import given
 from hypothesis import settings as examples
 from hypothesis import strategies as st
 
+from ravenry.outputs.metrics import Confound, Metrics
 from ravenry.report import claims, methods, phrases, summary
 from ravenry.report.results import Results
 
 
 def said(study, topic, *, peaks=None, **changes):
     result = Results(study).maps[study.targets[0]]
-    result = replace(result, metrics=result.metrics | changes)
+    result = replace(result, metrics=Metrics.model_validate(dict(result.metrics) | changes))
     if peaks:
         vars(result)["voxelwise_peaks"] = result.voxelwise_peaks.assign(**peaks)
     return " ".join(own.text for own in claims.about_maps(result, set()) if own.topic == topic)
 
 
 def changed(study, **sections):
-    settings = copy.deepcopy(study.settings)
+    settings = deepcopy(study.settings)
     for name, value in sections.items():
         settings[name] = settings[name] | value if isinstance(value, dict) else value
     return replace(study, settings=settings)
@@ -75,7 +74,13 @@ def test_the_permutation_test_names_the_figure_that_it_tested(reported_run):
 
 
 def test_a_site_that_is_not_harmonised_everywhere_counts_as_adjusted_in_part(reported_run):
-    confound = {"column": "site", "explained": 0.3, "p_value": 0.001, "confounded": True}
+    confound = {
+        "column": "site",
+        "kind": "site",
+        "explained": 0.3,
+        "p_value": 0.001,
+        "confounded": True,
+    }
     confounds = [confound | {"adjusted_in_prediction": False}]
     assert "only in part" in said(reported_run, "Confounding", confounds=confounds, site="site")
 
@@ -92,7 +97,9 @@ def test_location_rests_on_corrected_tests_alone(reported_run):
 @pytest.mark.parametrize(("top", "doubted"), [(0.6, False), (0.99, True)])
 def test_head_size_is_beaten_only_by_separate_intervals(reported_run, top, doubted):
     head_size = {"balanced_accuracy": 0.5, "balanced_accuracy_interval": [0.4, top]}
-    text = said(reported_run, "Baselines", baselines={"head_size": head_size})
+    text = said(
+        reported_run, "Baselines", baselines={"head_size": head_size, "linear_voxels": head_size}
+    )
     assert ("do not show" in text) == doubted
 
 
@@ -105,7 +112,13 @@ def test_head_size_is_beaten_only_by_separate_intervals(reported_run, top, doubt
     ],
 )
 def test_a_confound_is_told_with_what_was_done(reported_run, column, in_prediction, expected):
-    confound = {"column": column, "explained": 0.3, "p_value": 0.001, "confounded": True}
+    confound = {
+        "column": column,
+        "kind": "covariate",
+        "explained": 0.3,
+        "p_value": 0.001,
+        "confounded": True,
+    }
     confounds = [confound | {"adjusted_in_prediction": in_prediction}]
     assert expected in said(reported_run, "Confounding", confounds=confounds)
 
@@ -113,7 +126,8 @@ def test_a_confound_is_told_with_what_was_done(reported_run, column, in_predicti
 def test_mixed_stripped_and_whole_heads_are_told(reported_run):
     results = Results(reported_run)
     assert "Mixed input" not in [own.topic for own in summary.answers(results)[0].claims]
-    results.records["sub-01"]["stripped"] = True
+    scans = results.usable_measured
+    scans["sub-01"] = replace(scans["sub-01"], stripped=True)
     assert "Mixed input" in [own.topic for own in summary.answers(results)[0].claims]
 
 
@@ -125,10 +139,11 @@ def test_shapes_are_judged_by_the_corrected_p(reported_shapes):
     (structure,) = Results(reported_shapes).structures
     (test,) = structure.tests.values()
     assert "Its shape differs" in claims.about_shape(structure, test).text
-    test.metrics["p_value_holm"] = 0.06
+    test = replace(test, metrics=replace(test.metrics, p_value_holm=0.06))
     text = claims.about_shape(structure, test).text
     assert "No difference in shape was found (corrected p = 0.06)" in text
-    test.metrics["volume"] |= {"p_value_holm": 0.01, "mean_mm3": {"F": 3365.2, "M": 3774}}
+    volume = replace(test.metrics.volume, p_value_holm=0.01, mean_mm3={"F": 3365.2, "M": 3774})
+    test = replace(test, metrics=replace(test.metrics, volume=volume))
     assert "3,365 mm³ for F and 3,774 mm³ for M" in claims.about_shape(structure, test).text
 
 
@@ -154,8 +169,8 @@ def test_methods_cite_only_what_ran(reported_run, reported_shapes):
 
 def test_methods_say_what_the_user_supplied(reported_run):
     results = Results(reported_run)
-    for record in results.records.values():
-        record["given"] = ["brain_mask", "t1w"]
+    for name, scan in results.usable_measured.items():
+        results.usable_measured[name] = replace(scan, given=["brain_mask", "t1w"])
     assert "Brain masks were supplied" in methods.describe(results).paragraphs[0]
 
 
@@ -167,8 +182,10 @@ def test_after_an_adjustment_chance_is_what_relabellings_give(reported_run):
     assert "is unknown" in text and "by its interval" not in text
 
 
-def test_shapes_alone_name_each_confound_once():
-    confound = {"column": "age", "confounded": True, "explained": 0.4, "p_value": 0.001}
-    test = SimpleNamespace(metrics={"target": "group", "confounds": [confound]}, adjusted_for=[])
-    (claim,) = claims.shape_confounding([test, test])
+def test_shapes_alone_name_each_confound_once(reported_shapes):
+    age = Confound(column="age", kind="covariate", confounded=True, explained=0.4, p_value=0.001)
+    (structure,) = Results(reported_shapes).structures
+    ((target, test),) = structure.tests.items()
+    structure.tests[target] = replace(test, metrics=replace(test.metrics, confounds=[age]))
+    (claim,) = claims.shape_confounding([structure, structure], target)
     assert "confounded with age" in claim.text and "Nothing adjusts" in claim.text

@@ -21,7 +21,7 @@ def run(study: Study) -> None:
     tests, files = study.settings["tests"], study.layout.target(target.folder)
     options = {"permutations": tests["permutations"], "seed": study.settings["seed"]}
     space = FeatureSpace.of(load_template(study.layout.template), study.settings)
-    # With one BLAS thread, the order of each sum is the same on every machine.
+    # With one BLAS thread, no sum's order depends on the number of cores.
     with threadpool_limits(1):
         every_session = prediction_design(study, target)
         design = testing_design(study, target, icv=tests["adjust_for_icv"])

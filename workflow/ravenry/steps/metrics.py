@@ -31,7 +31,7 @@ def run(study: Study) -> Record | None:
         if problems := obstacles(study.layout, step, target):
             AnalysisError(problems=problems).write(files.error)
             return {"problems": problems}
-    # With one BLAS thread, the order of each sum is the same on every machine.
+    # With one BLAS thread, no sum's order depends on the number of cores.
     with threadpool_limits(1):
         _joined(study, target, voxelwise).write(files.metrics)
     with replacing(files.nulls) as partial:

@@ -2,6 +2,9 @@
 
 import copy
 import json
+import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,32 +15,35 @@ import pytest
 import yaml
 from scipy import ndimage
 from sklearn.metrics import balanced_accuracy_score, mean_absolute_error
+from tests.steps.running import OF_MAPS, run_steps, setup_of, store_scan, store_template
 
 from ravenry.cohort.algorithms import ALGORITHM_VERSIONS
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.terms import Target
-from ravenry.imaging import template_building as template_stage
-from ravenry.imaging.io import write_image
+from ravenry.features.space import FeatureSpace
+from ravenry.features.store import read_store
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres
 from ravenry.imaging.template import load_template
+from ravenry.inference.design import prediction_design
 from ravenry.learning import model
 from ravenry.learning.refit import load_for_new_scans
 from ravenry.learning.validation import Procedure
 from ravenry.outputs.files import read_json, write_json
-from ravenry.outputs.jobs import ScanJob, Study
+from ravenry.outputs.jobs import Study
 from ravenry.outputs.layout import TISSUES, Layout
-from ravenry.steps import features as features_stage
-from ravenry.steps import predict as predict_stage
-from ravenry.steps import prediction as target_stage
+from ravenry.steps import kfda
+from ravenry.steps import predict as predict_step
+from ravenry.steps.declarations import Steps
 
 HIPPOCAMPUS, THALAMUS = (-26, -20, -15), (12, -18, 8)
 GROUP = Target("group", "group", "classification")
 TRAINING = 30
+LIGHT_STEPS = ("kfda", "voxelwise", "metrics", "shapes", "predict")
 
 
 @pytest.fixture(scope="module")
-def everyone(tmp_path_factory):
+def everyone(template, atlas, tmp_path_factory):
     """Patients have less GM at the left hippocampus; the right thalamus shrinks with age."""
     settings = yaml.safe_load((Path(__file__).parents[2] / "config.yaml").read_text())
     settings |= {"resolution": 6, "covariates": ["hand"], "site": "site"}
@@ -46,8 +52,9 @@ def everyone(tmp_path_factory):
     settings["features"]["levels"] = 2
     settings["tests"] |= {"permutations": 199, "voxelwise_permutations": 39}
     layout = Layout(tmp_path_factory.mktemp("out"), "space")
-    template_stage.run(settings, layout)
-    template, rng = load_template(layout.template), np.random.default_rng(0)
+    settings["shape"]["source"] = "atlas"
+    store_template(layout, template, atlas)
+    space, rng = FeatureSpace.of(template, settings), np.random.default_rng(0)
     grid = template.grid.at(6)
     priors = [rebin(layer, grid) for layer in (template.gm, template.wm, template.csf)]
     hippocampus, thalamus = (
@@ -67,27 +74,27 @@ def everyone(tmp_path_factory):
     )
     variables["decade"] = pd.qcut(variables["age"], 3, ["a", "b", "c"]).astype(str)
     for scan, row in variables.iterrows():
-        job = ScanJob(scan, {}, settings, layout)
+        maps = []
         for tissue, prior in zip(TISSUES, priors, strict=True):
             noise = ndimage.gaussian_filter(rng.normal(0, 0.2, grid.shape), 0.7)
             density = prior.data * np.exp(noise) * (1.1 if row["site"] == "HH" else 1)
             if tissue == "GM":
                 density *= 1 - 0.3 * hippocampus * (row["group"] == "Patient")
                 density *= 1 - thalamus * (row["age"] - 20) / 100
-            write_image(job.files.ravens(tissue), prior.with_data(density.astype(np.float32)))
-        features_stage.run(job)
-        write_json(job.files.record("measure"), {"given": [], "stripped": scan == "sub-36"})
+            maps.append(prior.with_data(density.astype(np.float32)))
+        store_scan(layout.scan(scan), space.features(maps), stripped=scan == "sub-36")
     scans = pd.DataFrame(
         {"participant_id": variables.index, "session_id": None, "status": "ok", "reason": None},
         index=variables.index,
     )
-    return Study(scans, variables, (GROUP,), settings, layout)
+    images = {scan: f"hash of {scan}" for scan in scans.index}
+    return Study(scans, variables, (GROUP,), settings, layout, images=images)
 
 
-def analysed(everyone, target, **changes):
-    study = replace(everyone, scans=everyone.scans[:TRAINING].copy(), **changes)
+def analysed(everyone, target, steps=OF_MAPS, **changes):
+    study = replace(everyone, scans=everyone.scans[:TRAINING].copy(), targets=(target,), **changes)
     study.scans.loc["sub-00", ["status", "reason"]] = "excluded", "upside down"
-    target_stage.run(study, target)
+    run_steps(study, *steps)
     return study.layout.target(target.folder)
 
 
@@ -106,7 +113,7 @@ def distance(peaks, centre):
 
 def predict(everyone, path, rows=slice(TRAINING, None), **changes):
     settings = everyone.settings | {"model": str(path)}
-    predict_stage.run(replace(everyone, scans=everyone.scans[rows], settings=settings, **changes))
+    predict_step.run(replace(everyone, scans=everyone.scans[rows], settings=settings, **changes))
     return table(everyone.layout.predictions).set_index("participant_id")
 
 
@@ -120,7 +127,7 @@ def test_the_planted_difference_is_classified(group):
     assert result["p_value"] <= 0.05 and result["test"]["covariates"] == ["hand", "icv"]
     assert result["baselines"]["head_size"]["balanced_accuracy"] < 0.75
     assert result["left_out"] == [{"scan": "sub-00", "reason": "excluded: upside down"}]
-    assert not list(group.folder.glob(".*"))
+    assert not [*group.folder.glob(".*"), *group.work.glob(".*")]
 
 
 def test_both_maps_peak_at_the_atrophy_with_its_sign(group):
@@ -138,6 +145,83 @@ def test_threads_change_nothing(everyone, group):
     again = analysed(everyone, replace(GROUP, folder="again"), threads=2)
     for name in ("metrics", "predictions", "peaks", "voxelwise_peaks"):
         assert getattr(again, name).read_bytes() == getattr(group, name).read_bytes()
+
+
+def test_the_coarse_features_are_those_of_the_whole_store_to_the_bit(everyone, tmp_path):
+    design = prediction_design(everyone, GROUP)
+    space = FeatureSpace.of(load_template(everyone.layout.template), everyone.settings)
+    space = replace(space, grid=load_template(everyone.layout.template).grid.at(4))
+    paths = [everyone.layout.scan(scan).features for scan in design.scans]
+    coarse = kfda._coarse_store(everyone, design, space)
+    with read_store(paths, tmp_path / "scratch", space.coarse_count, space.cells) as whole:
+        assert len(coarse.mean) < len(whole.mean) / 2
+        np.testing.assert_array_equal(coarse.take(coarse.coarse), whole.take(whole.coarse))
+
+
+@pytest.mark.parametrize(
+    ("section", "setting", "readers"),
+    [
+        ("tests", "permutations", {"kfda"}),
+        ("tests", "smoothing", {"voxelwise"}),
+        ("tests", "adjust_for_icv", {"kfda", "voxelwise", "metrics"}),
+        ("learning", "costs", {"prediction"}),
+    ],
+)
+def test_a_setting_is_declared_only_by_the_steps_that_read_it(everyone, section, setting, readers):
+    steps = Steps(setup_of(everyone))
+    names = {section, f"{section}.{setting}"}
+    assert {n for n, step in steps.items() if names & set(steps.setup(step.settings))} == readers
+
+
+@pytest.mark.parametrize("permutations", [0, 19])
+def test_the_prediction_waits_for_the_kfda_only_without_permutations(everyone, permutations):
+    settings = copy.deepcopy(everyone.settings)
+    settings["learning"]["permutations"] = permutations
+    steps = Steps(setup_of(replace(everyone, settings=settings)))
+    earlier = {step.name for step, _ in steps.before(steps["prediction"], "group")}
+    assert ("kfda" in earlier) == (permutations == 0) and "voxelwise" not in earlier
+
+
+@pytest.mark.parametrize(
+    ("step", "heavy"),
+    [
+        *((step, {"matplotlib", "sklearn", "scipy.stats"}) for step in LIGHT_STEPS),
+        ("shape_tests", {"matplotlib", "sklearn"}),
+        ("figures", {"sklearn", "scipy.stats"}),
+        ("report", {"sklearn", "scipy.stats"}),
+    ],
+)
+def test_a_step_starts_without_the_libraries_that_it_does_not_need(step, heavy):
+    code = f"import sys, ravenry.steps.{step}; print(*sys.modules)"
+    assert not heavy & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_an_error_lies_beside_the_earlier_results_until_the_analysis_succeeds(everyone, group):
+    target = replace(GROUP, folder="mended")
+    files = everyone.layout.target(target.folder)
+    shutil.copytree(group.folder, files.folder)
+    before = {path.name: path.read_bytes() for path in files.folder.iterdir()}
+    analysed(everyone, target, variables=everyone.variables.assign(group="control"))
+    (problem,) = read_json(files.error)["problems"]
+    assert "only the value control" in problem
+    assert read_json(everyone.layout.record("analysis", "metrics", "mended"))["problems"]
+    assert all((files.folder / name).read_bytes() == old for name, old in before.items())
+    analysed(everyone, target)
+    assert {path.name for path in files.folder.iterdir()} == set(before)
+
+
+def test_a_prediction_never_rests_on_an_earlier_runs_whole_brain_test(everyone):
+    settings = copy.deepcopy(everyone.settings) | {"covariates": [], "site": None}
+    settings["learning"]["permutations"] = settings["tests"]["voxelwise_permutations"] = 0
+    target = replace(GROUP, folder="by_icv")
+    analysed(everyone, target, ["kfda"], settings=settings)
+    # Only the tests adjust for head size, so only they find it inseparable from the group.
+    icv = np.where(everyone.variables["group"] == "control", 1.4e6, 1.6e6)
+    files = analysed(
+        everyone, target, settings=settings, variables=everyone.variables.assign(icv=icv)
+    )
+    assert [path.name for path in files.folder.iterdir()] == ["error.json"]
+    assert "fully confounded with icv" in read_json(files.error)["problems"][0]
 
 
 def test_a_regression_and_its_model(everyone):
@@ -229,11 +313,41 @@ def test_the_model_file_keeps_format_1(group):
         assert json.loads(arrays["about"].item())["format_version"] == 1
 
 
-def rewritten(source, path, **changes):
+def rewritten(source, path, without=None, **changes):
     with np.load(source, allow_pickle=False) as arrays:
         about = json.loads(arrays["about"].item()) | changes
+        about.pop(without, None)
         np.savez(path, **{**arrays, "about": json.dumps(about)})
     return path
+
+
+def trained_on(predictions):
+    marked = predictions[predictions["reason"].fillna("").astype(str).str.contains("trained")]
+    assert (marked["status"] == "flagged").all() and marked["predicted"].notna().all()
+    return list(marked.index)
+
+
+def test_a_training_scan_is_known_by_its_image_and_not_its_id(everyone, group):
+    images = everyone.images | {"sub-01": "another image", "sub-37": everyone.images["sub-02"]}
+    found = predict(everyone, group.model, slice(None), images=images)
+    # sub-00 was excluded from the training.
+    assert trained_on(found) == [*everyone.scans.index[2:TRAINING], "sub-37"]
+    assert "hash of" not in everyone.layout.predictions.with_suffix(".json").read_text()
+
+
+def test_a_model_without_hashes_takes_them_from_its_studys_folder(everyone, group, tmp_path):
+    study = Layout(tmp_path, "space")
+    files = study.target("group")
+    files.folder.mkdir(parents=True)
+    rewritten(group.model, files.model, without="training_images")
+    shutil.copy(group.predictions, files.predictions)
+    for scan, image in everyone.images.items():
+        write_json(study.specification("scan", scan), {"hashes": {"t1w": image}})
+    found = predict(everyone, files.model, slice(None))
+    assert trained_on(found) == list(everyone.scans.index[1:TRAINING])
+    # The table beside a renamed model may be a later model's.
+    other = files.model.rename(files.folder / "first.npz")
+    assert trained_on(predict(everyone, other, slice(None))) == []
 
 
 def test_features_of_other_algorithms_or_templates_are_never_mixed(
@@ -258,7 +372,7 @@ def test_features_of_other_algorithms_or_templates_are_never_mixed(
 def test_a_model_never_names_the_program_to_run(group, tmp_path):
     settings = model.Model.load(group.model).scan_settings
     named = settings | {"registration": settings["registration"] | {"ants_python": "/a/python"}}
-    assert model.provenance(named, "")["scan_settings"] == settings
+    assert model.processing(named, "").scan_settings == settings
     path = rewritten(group.model, tmp_path / "a.npz", scan_settings=named)
     assert load_for_new_scans(path).scan_settings == settings
 
@@ -275,4 +389,4 @@ def test_a_file_that_is_no_model_is_named(group, tmp_path):
 
 @pytest.mark.parametrize("value, index", [("2.0", 1), (2.0, 1), ("ge", 2), ("4", -1)])
 def test_a_new_table_may_spell_a_level_otherwise(value, index):
-    assert predict_stage._index(value, ["1", "2", "GE"]) == index
+    assert predict_step._level_index(value, ["1", "2", "GE"]) == index

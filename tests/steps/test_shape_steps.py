@@ -3,16 +3,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from tests.shape.conftest import bean  # noqa: F401
+from tests.steps.running import OF_SHAPES, fit_masks, run_steps
 
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.terms import Target
 from ravenry.outputs.files import read_json, write_json
-from ravenry.outputs.jobs import ScanJob, Study
+from ravenry.outputs.jobs import Study
 from ravenry.outputs.layout import Layout
 from ravenry.shape import results
 from ravenry.shape.structures import structures
-from ravenry.steps import fit as fit_stage
-from ravenry.steps import shapes as cohort_stage
+from ravenry.steps.shape_tests import holm
 
 PEOPLE = 20
 TARGETS = (
@@ -38,10 +39,11 @@ def read_ply(path):
 
 
 @pytest.fixture(scope="module")
-def study(bean, tmp_path_factory, pytestconfig):
+def study(bean, tmp_path_factory, pytestconfig):  # noqa: F811
     """Label 1 bulges in patients, and label 2 is larger in them. Four more masks have faults."""
     folder = tmp_path_factory.mktemp("shapes")
     settings = shape_settings(pytestconfig.rootpath, structures={"bulging": [1], "growing": [2]})
+    settings["shape"]["source"] = "segmentation"
     images = {}
     for person in range(PEOPLE):
         first, affine = bean(person, spacing=2, bulge=2.0 * (person % 2))
@@ -52,14 +54,14 @@ def study(bean, tmp_path_factory, pytestconfig):
     images["sub-one"] = np.where(sound == 1, 1, 0)
     images["sub-cut"] = sound[:, 5:]
     images["sub-twins"] = np.where(sound > 0, 1, 0)
-    layout, jobs = Layout(folder / "out", "space"), []
+    layout, masks = Layout(folder / "out", "space"), {}
     for name, labels in images.items():
         path = folder / f"{name}.{'mgz' if name == 'sub-01' else 'nii.gz'}"
         nib.save(nib.Nifti1Image(labels.astype(np.uint8), affine), path)
-        jobs.append(ScanJob(name, {"segmentation": path}, settings, layout))
-    fit_stage.run(jobs)
+        masks[name] = path
+    outcomes = fit_masks(masks, settings, layout)
     scans = pd.DataFrame(
-        [(job.name, None, *fit_stage.outcome(job.files)) for job in jobs],
+        [(name, None, *outcome) for name, outcome in zip(masks, outcomes, strict=True)],
         index=list(images),
         columns=["participant_id", "session_id", "status", "reason"],
     )
@@ -74,7 +76,7 @@ def study(bean, tmp_path_factory, pytestconfig):
         index=scans.index[:PEOPLE],
     )
     study = Study(scans, variables.reindex(scans.index), TARGETS, settings, layout)
-    cohort_stage.run(study)
+    run_steps(study, *OF_SHAPES)
     return study
 
 
@@ -97,7 +99,7 @@ def test_faulty_masks_are_listed_with_their_reasons(study):
     assert not study.layout.scan("sub-one").surface("growing").exists()
 
 
-def test_a_mesh_lies_on_its_mask(study, bean):
+def test_a_mesh_lies_on_its_mask(study, bean):  # noqa: F811
     vertices, faces = read_ply(study.layout.scan("sub-01").surface("bulging"))
     mask, affine = bean(1, spacing=2, bulge=2.0)
     voxels = nib.affines.apply_affine(affine, np.argwhere(mask))
@@ -135,24 +137,42 @@ def test_a_target_with_too_few_people_is_skipped(study):
 
 
 def test_copies_of_one_mask_do_not_differ(study, tmp_path):
-    layout, names = Layout(tmp_path, "space"), study.scans.index[:13]
+    layout, names = Layout(tmp_path, "space"), study.scans.index[:14]
     for name in names:
         write_json(
             layout.scan(name).record("shape"),
             read_json(study.layout.scan(names[0]).record("shape")),
         )
-    write_json(layout.scan("sub-13").record("fit"), {"reason": "no segmentation was given"})
+        write_json(layout.scan(name).record("fit"), {"status": "ok"})
+    # An earlier run's fit is still on disk.
+    write_json(layout.scan("sub-13").record("fit"), {"status": "failed", "reason": "no memory"})
     variables = study.variables.assign(group=np.where(np.arange(len(study.scans)) < 6, "a", "b"))
     copies = Study(study.scans[:14], variables, TARGETS[:1], study.settings, layout)
-    cohort_stage.run(copies)
+    run_steps(copies, *OF_SHAPES)
     found = metrics(copies, "bulging", "group")
     assert (found["p_value"], found["volume"]["p_value"]) == (1, 1)
     assert found["deformation"]["peak_mm"] == 0
-    assert found["left_out"] == {"sub-13": "no segmentation was given"}
+    assert found["left_out"] == {"sub-13": "no memory"}
+
+
+def test_holms_correction_counts_only_the_structures_that_were_tested(study, tmp_path):
+    layout = Layout(tmp_path, "space")
+    for name in study.scans.index:
+        fits = read_json(study.layout.scan(name).record("shape"))
+        fits["structures"]["growing"] = {"status": "excluded", "reason": "label 2 is missing"}
+        write_json(layout.scan(name).record("shape"), fits)
+        write_json(layout.scan(name).record("fit"), {"status": "ok"})
+    halved = Study(study.scans, study.variables, TARGETS[:1], study.settings, layout)
+    run_steps(halved, *OF_SHAPES)
+    found = metrics(halved, "bulging", "group")
+    assert (
+        found["p_value_holm"] == found["p_value"] == metrics(study, "bulging", "group")["p_value"]
+    )
+    assert metrics(halved, "growing", "group")["status"] == "skipped"
 
 
 def test_holms_correction():
-    corrected = cohort_stage.holm(np.array([0.04, 0.01, 0.03, 0.9]))
+    corrected = holm([0.04, 0.01, 0.03, 0.9])
     assert corrected == pytest.approx([0.09, 0.04, 0.09, 0.9])
 
 

@@ -1,0 +1,78 @@
+"""Running the cohort's steps in the test's own process, each held to its declaration."""
+
+import pkgutil
+from dataclasses import replace
+
+import numpy as np
+
+from ravenry.cohort.errors import InputError
+from ravenry.cohort.terms import selected
+from ravenry.imaging.template import save_atlas, save_template
+from ravenry.outputs.files import held_back, partial_of, replacing, write_json
+from ravenry.outputs.jobs import ScanJob
+from ravenry.outputs.measurements import Measurements
+from ravenry.outputs.shape_fits import ScanFits
+from ravenry.steps import fit
+from ravenry.steps.declarations import Steps
+from ravenry.steps.step import Setup
+
+OF_MAPS = ("kfda", "prediction", "voxelwise", "metrics")
+OF_SHAPES = ("shapes", "shape_tests")
+
+
+def setup_of(study):
+    shape, targets = study.settings["shape"], [target.folder for target in study.targets]
+    own_masks = shape["source"] == "segmentation"
+    scans = list(study.scans.index)
+    return Setup(study.settings, study.layout, scans, targets, shape["structures"], own_masks)
+
+
+def run_steps(study, *names):
+    """Those of the named steps that the study has, for each of its targets."""
+    steps = Steps(setup_of(study))
+    for step in (steps[name] for name in names if name in steps):
+        for subject in step.subjects(steps.setup):
+            _run(study, step, subject, steps.setup)
+
+
+def _run(study, step, subject, setup):
+    told = replace(
+        study,
+        settings=selected(study.settings, setup(step.settings)),
+        targets=tuple(target for target in study.targets if subject in ("", target.folder)),
+        variables=study.variables if "variables" in step.sources else None,
+        others=study.others if "columns" in step.sources else None,
+    )
+    with held_back() as written:
+        try:
+            record = pkgutil.resolve_name(step.function)(told) or {}
+        except InputError as error:
+            record = {"problems": list(error.problems)}
+            assert not written
+        declared, patterns = step.paths(setup, subject), step.more_files(setup, subject)
+        for path in written:
+            assert path in declared or any(map(path.full_match, patterns)), path
+            partial_of(path).replace(path)
+    status = "impossible" if "problems" in record else "ok"
+    write_json(step.record(setup, subject), record | {"status": status})
+
+
+def store_template(layout, template, atlas):
+    save_template(template, layout.template)
+    save_atlas(atlas, layout.template)
+
+
+def store_scan(files, features, **measured):
+    """What the per-scan steps would leave for the cohort's."""
+    with replacing(files.features) as path:
+        np.save(path, features)
+    usual = Measurements(qc={}, volumes={}, stripped=False, notes=[], given=["t1w"])
+    write_json(files.record("measure"), replace(usual, **measured).as_record())
+
+
+def fit_masks(masks, settings, layout):
+    """Fit each scan's segmentation, and return its status and reason."""
+    for name, path in masks.items():
+        fit.run(ScanJob(name, {"segmentation": path}, settings, layout))
+        write_json(layout.scan(name).record("fit"), {"status": "ok"})
+    return [ScanFits.read(layout.scan(name)).outcome for name in masks]
