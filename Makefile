@@ -23,6 +23,8 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy workflow/ravenry scripts
+	$(BIN)/snakefmt --check Snakefile rules
+	$(BIN)/snakemake --lint
 
 # An environment of an older Python cannot be upgraded in place, so it is emptied first.
 $(READY): requirements.lock pyproject.toml

@@ -1,4 +1,4 @@
-"""snakemake --cores 4 --config input=scans.tsv output=results targets=[group]"""
+# snakemake --cores 4 --config input=scans.tsv output=results targets=[group]
 
 import sys
 from pathlib import Path
@@ -10,7 +10,9 @@ CHECKOUT = Path(workflow.snakefile).parent
 # A checkout runs without being installed.
 sys.path.insert(0, str(CHECKOUT / "workflow"))
 
-from ravenry.pipeline.graph import open_graph
+from ravenry.pipeline.commands import script_command
+from ravenry.pipeline.graph import open_graph, uses_conda
+from ravenry.pipeline.rules import OtherFiles, rules_of
 
 
 configfile: CHECKOUT / "config.yaml"

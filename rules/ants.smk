@@ -1,4 +1,4 @@
-"""Under conda, the ants engine's second environment. A rule can name only one."""
+# Under conda, the ants engine's second environment. A rule can name only one.
 
 
 rule ants:

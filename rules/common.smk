@@ -1,16 +1,21 @@
-"""The rules that belong to no one step."""
+# The rules that belong to no one step.
+
+OTHER_FILES = OtherFiles(GRAPH)
+CHECK = script_command(
+    GRAPH.layout.root, uses_conda(workflow), ("check_analyses.py", str(GRAPH.layout.root))
+)
 
 
 rule other_file:
     """A file that only the data name, such as a figure. The step that it waits for makes it."""
     input:
-        GRAPH.maker_of,
+        OTHER_FILES.inputs,
     output:
         update(GRAPH.layout.root / "{file}"),
     log:
         GRAPH.layout.log("cohort", "files/{file}"),
     wildcard_constraints:
-        file="|".join(GRAPH.other_files),
+        file=OTHER_FILES.pattern,
     localrule: True
     conda:
         "../envs/ravenry.yaml"
@@ -30,6 +35,6 @@ rule check_analyses:
     conda:
         "../envs/ravenry.yaml"
     params:
-        command=lambda wildcards, output: GRAPH.script("check_analyses.py"),
+        command=lambda wildcards: CHECK,
     shell:
         "{params.command} 2> {log:q}"

@@ -1,9 +1,5 @@
-"""A rule for each step. workflow/ravenry/steps/declarations/ says what each reads and makes.
-
-With `update`, Snakemake leaves an earlier result in place until the job has made its successor.
-"""
-
-for RULE in GRAPH.rules():
+# A rule for each step. ravenry/steps/declarations/ says what each reads and makes.
+for RULE in rules_of(GRAPH):
 
     rule:
         name:
@@ -15,7 +11,7 @@ for RULE in GRAPH.rules():
         log:
             RULE.log,
         wildcard_constraints:
-            **GRAPH.wildcards,
+            **RULE.wildcards,
         priority: RULE.priority
         retries: RULE.retries
         group:

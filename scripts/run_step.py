@@ -1,4 +1,4 @@
-"""run_step.py OUT STEP THREADS ATTEMPT [SUBJECT ...]: one job, or a batch of them."""
+"""run_step.py OUT STEP SUBJECT THREADS ATTEMPT: one job, or a batch of them."""
 
 import sys
 

@@ -57,6 +57,7 @@ def test_help_has_examples_and_loads_no_heavy_library(words, example):
         ("run s.csv out --cores 0", "--cores"),
         ("run s.csv out --participant-label 77", "'77' in participant_label is not in the cohort"),
         ("run s.csv out -- --no-such-flag", "--no-such-flag"),
+        ("run s.csv out", "8 images cannot be found"),
         ("run absent.csv out", "No such file"),
         ("run ~nobody9/s.csv out", "No such file"),
         ("run . out", "no sub-* folders"),
@@ -102,6 +103,7 @@ def test_a_dry_run_says_what_why_and_how_much_and_writes_nothing(capsys, tmp_pat
     assert main(["run", "s.csv", "out", "--target", "group", "--dry-run"]) == 0
     said = capsys.readouterr().out
     assert "register      8  not done yet" in said
+    assert "8 images cannot be found" in said and "0.nii" in said
     assert "of CPU time" in said and "of disk" in said
     assert not (tmp_path / "out").exists()
 

@@ -99,7 +99,7 @@ class Lab:
         return self.call(self.command(*words, source=source), **how)
 
     def snakemake(self, *settings, extra=(), **how):
-        words = ["-s", SNAKEFILE, "--cores", 2, *extra, "--configfile", "settings.yaml", "--config"]
+        words = [*extra, "-s", SNAKEFILE, "--cores", 2, "--configfile", "settings.yaml", "--config"]
         words += ["input=in/scans.tsv", "output=out", *settings]
         return self.call(words, module="snakemake", **how)
 
@@ -117,6 +117,24 @@ class Lab:
         found = {str(f.relative_to(self.out)): hashlib.md5(f.read_bytes()).digest() for f in files}
         assert found
         return found
+
+    def everything(self):
+        """The content and date of every file in OUT but the logs, which `call` removes."""
+        found = self.results("**/*")
+        kept = (name for name in found if not name.startswith("logs/"))
+        return {name: (found[name], (self.out / name).stat().st_mtime_ns) for name in kept}
+
+    def upgrade(self):
+        """A copy of the pipeline that a test may edit, and the variables with which it runs."""
+        tree = self.folder / "upgrade"
+        tree.mkdir()
+        for name in ("Snakefile", "config.yaml"):
+            shutil.copy(WORKFLOW / name, tree)
+        # Other tests may be compiling kernels, and have half-written files there.
+        unfinished = shutil.ignore_patterns("*.pyc*", "*.tmp*", "*.lock")
+        for name in ("workflow", "scripts", "rules", "envs", "profiles"):
+            shutil.copytree(WORKFLOW / name, tree / name, ignore=unfinished)
+        return tree / "workflow" / "ravenry", {"PYTHONPATH": str(tree / "workflow")}
 
     def forget(self, scan):
         for folder in (self.out / scan, self.out / "work" / "scans" / scan):

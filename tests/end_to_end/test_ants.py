@@ -12,7 +12,7 @@ def test_the_engine_runs_and_its_pythons_place_is_no_part_of_a_result(ants_pytho
     assert lab.statuses()["template_fit"]["sub-01"] > 0.9
     provenance = json.loads((lab.out / "provenance.json").read_text())
     record = json.loads((lab.out / "work/scans/sub-01/register.json").read_text())
-    assert provenance["versions"]["antspyx"] == record["versions"]["ants"] == "0.6.3"
+    assert provenance["versions"]["antspyx"] == record["versions"]["antspyx"] == "0.6.3"
 
     (lab.folder / "elsewhere").symlink_to(ants_python.removesuffix("/bin/python"))
     named = ("--set", "registration.ants_python=elsewhere/bin/python")

@@ -7,7 +7,7 @@ import pytest
 
 ONE = ("participant", "--participant-label", "01")
 TWO = (*ONE, "02")
-KILLED = "if '/features.py' in job and 'sub-01' in job and {when}:\n    os.kill(os.getpid(), 9)\n"
+KILLED = "if ' features sub-01 ' in job and {when}:\n    os.kill(os.getpid(), 9)\n"
 DISK_FULL = """
 def refuse(event, arguments):
     if event == 'os.rename' and str(arguments[1]).endswith('sub-01/features.npy'):
@@ -32,32 +32,53 @@ def test_a_bad_scan_is_reported_everywhere_and_picked_up_once_mended(lab, finish
     assert lab.read("group/diagnosis/predictions.tsv")["predicted"].count() == 7
     assert lab.read("group/volumes.tsv")["gm"].isna().tolist() == [True] + [False] * 7
     assert not list(lab.out.glob("sub-01/anat/*"))
-    lab.run("--target", "diagnosis", status=3)
+    assert all(file.stat().st_size for file in lab.out.glob("[fgs]*/**/*.*"))
+    lab.run("--target", "diagnosis", "--", "--printshellcmds", status=3)
     assert lab.ran() == set()
+    ravens = next(iter(finished.results("sub-01/anat/*ravens*")))
+    assert reason in lab.snakemake(extra=[f"out/{ravens}"], status=1)
+    assert not list(lab.out.glob("sub-01/anat/*"))
 
     lab.image(1).write_bytes(whole)
     lab.run("participant")
     assert lab.results(*SCAN, "group/*.tsv") == finished.results(*SCAN, "group/*.tsv")
 
 
-def test_a_target_that_loses_too_many_scans_still_gets_a_report(lab):
-    for number in (1, 3):
-        lab.image(number).unlink()
-    said = lab.run("--target", "diagnosis", "--set", "shape.enabled=false", status=1)
+def test_a_target_that_loses_too_many_scans_keeps_its_results_and_says_why(lab, finished):
+    analysis = ("group/diagnosis/*", "figures/results/diagnosis/*")
+    images = {lab.image(number): lab.image(number).read_bytes() for number in (1, 3)}
+    for image in images:
+        image.write_bytes(b"")
+    words = ("--target", "diagnosis", "--set", "shape.enabled=false")
+    said = lab.run(*words, status=1)
     assert "too few people" in said.splitlines()[-1]
-    assert [file.name for file in (lab.out / "group/diagnosis").iterdir()] == ["error.json"]
-    assert "too few people" in (lab.out / "report.html").read_text()
+    assert re.search("^Out of date.* figures/results/diagnosis/.* group/diagnosis/", said, re.M)
+    kept = lab.results(*analysis)
+    assert kept.pop("group/diagnosis/error.json") and kept == finished.results(*analysis)
+    page = (lab.out / "report.html").read_text()
+    assert "too few people" in page and "balanced accuracy" not in page + said
+
+    # With nothing new to do, plain Snakemake still fails.
+    said = lab.snakemake("targets=diagnosis", "shape={enabled: false}", status=1)
+    assert "too few people" in said.splitlines()[-1]
+
+    for image, content in images.items():
+        image.write_bytes(content)
+    assert "Out of date" not in lab.run(*words)
+    assert lab.results(*analysis) == finished.results(*analysis)
 
 
 def test_the_settings_exclude_and_keep_scans(lab):
     path = lab.out / "work/scans/sub-01/measure.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"failures": ["poor fit"]}))
+    record = json.loads(path.read_text())
+    record["qc"]["template_fit"] = 0.5
+    path.write_text(json.dumps(record))
     lab.run(*TWO, status=3)
     assert lab.statuses()["status"]["sub-01"] == "excluded"
     lab.run(*TWO, "--set", "keep=[01]", "--set", "exclude=sub-02")
     assert lab.ran() == {"group/tables"}
     assert list(lab.statuses()["status"]) == ["flagged", "excluded"]
-    assert "poor fit" in lab.statuses()["reason"]["sub-01"]
+    assert "Template fit 0.5 is too low" in lab.statuses()["reason"]["sub-01"]
 
 
 def test_a_killed_job_is_retried_with_more_resources(lab, finished):
@@ -102,10 +123,10 @@ def test_kills_and_interrupts_leave_the_results_of_an_undisturbed_run(lab, finis
         assert "Traceback" not in said
         return process.returncode, said
 
-    # With some of a stage's files written, and then with a job left running by itself.
-    assert stopped("sub-01/anat/*brain_mask*", os.killpg, signal.SIGKILL)[0] == -9
-    assert stopped("work/done/sub-01.anatomy", os.kill, signal.SIGKILL)[0] == -9
-    status, said = stopped("sub-01/anat/*ravens*", os.killpg, signal.SIGINT)
+    # With some of a step's files written, and then with a job left running by itself.
+    assert stopped("sub-01/anat/.partial*brain_mask*", os.killpg, signal.SIGKILL)[0] == -9
+    assert stopped("work/scans/sub-01/anatomy.json", os.kill, signal.SIGKILL)[0] == -9
+    status, said = stopped("sub-01/anat/.partial*ravens*", os.killpg, signal.SIGINT)
     assert status == 1 and "Stopped." in said
     lab.run(*ONE)
     assert lab.results(*SCAN) == finished.results(*SCAN)
@@ -115,7 +136,7 @@ def test_kills_and_interrupts_leave_the_results_of_an_undisturbed_run(lab, finis
 @pytest.mark.parametrize("second", ["ravenry", "snakemake"])
 def test_a_second_run_is_refused_at_once(lab, second):
     forget_features(lab)
-    pause = "if '/features.py' in job:\n    open('paused', 'w').close()\n"
+    pause = "if ' features ' in job:\n    open('paused', 'w').close()\n"
     pause += "    import signal; signal.pause()"
     first = lab.start(lab.command(*ONE), env=lab.injecting(pause))
     try:

@@ -1,18 +1,20 @@
+import json
 import os
 import shutil
 
 import pytest
 
-from ravenry.cohort.resources import WORKFLOW
-
 TARGET = ("--target", "diagnosis")
-STAGES = ("anatomy", "register", "measure", "features")
-ANALYSES = {"group/target-diagnosis", "group/shapes", "group/report"}
+SCAN_STEPS = ("anatomy", "register", "measure", "features")
+OF_MAPS = {"kfda", "prediction", "voxelwise", "metrics"}
+OF_TARGET = {*OF_MAPS, "shape_tests", "figures"}
+ANALYSES = {*(f"group/{step}-diagnosis" for step in OF_TARGET), "group/report"}
+COHORT = {"group/tables", "group/shapes", *ANALYSES}
 NUMBERS = ("sub-*/anat/*", "group/**/*.tsv", "group/**/metrics.json", "group/**/*.nii.gz")
 
 
-def stages_of(scan):
-    return {f"{scan}/{stage}" for stage in STAGES}
+def steps_of(scan):
+    return {f"{scan}/{step}" for step in SCAN_STEPS}
 
 
 def test_removing_and_adding_a_person_ends_as_a_fresh_run_did(lab, finished):
@@ -21,12 +23,12 @@ def test_removing_and_adding_a_person_ends_as_a_fresh_run_did(lab, finished):
     lab.edit_table(lambda table: table[table["participant_id"] != "04"])
     lab.forget("sub-04")
     lab.run(*TARGET)
-    assert lab.ran() == {"group/tables", *ANALYSES}
+    assert lab.ran() == COHORT
     assert "sub-04" not in set(lab.read("group/diagnosis/predictions.tsv")["participant_id"])
 
     lab.table.write_text(everyone)
     lab.snakemake("targets=diagnosis")
-    assert lab.ran() == {*stages_of("sub-04"), "group/fit-0", "group/tables", *ANALYSES}
+    assert lab.ran() == {*steps_of("sub-04"), "group/fit-0", *COHORT}
     assert lab.results(*NUMBERS) == finished.results(*NUMBERS)
     assert lab.would_run(*TARGET) == set()
 
@@ -54,7 +56,7 @@ def test_other_content_with_an_older_date_runs_again(lab, finished):
     shutil.copyfile(lab.image(2), lab.image(1))
     os.utime(lab.image(1), (1e9, 1e9))
     lab.run("participant", "--participant-label", "01", "02")
-    assert lab.ran() == {*stages_of("sub-01"), "group/fit-0", "group/tables"}
+    assert lab.ran() == {*steps_of("sub-01"), "group/fit-0", "group/tables"}
     original = finished.read("group/volumes.tsv")["gm"][1]
     assert list(lab.read("group/volumes.tsv")["gm"]) == [original, original]
     assert "copy of sub-01" in lab.statuses()["reason"]["sub-02"]
@@ -67,23 +69,26 @@ def test_a_deleted_result_is_made_again(lab, finished):
     assert lab.results("sub-01/anat/*") == finished.results("sub-01/anat/*")
 
 
-def test_a_changed_setting_runs_its_stage_and_no_earlier_one(lab):
+def test_a_changed_setting_runs_its_step_and_no_earlier_one(lab):
     before = lab.results("work/scans/sub-01/features.npy")
     lab.run("participant", "--participant-label", "1", "--set", "features.wavelet=db3")
     assert lab.ran() == {"sub-01/features", "group/tables"}
     assert lab.results("work/scans/sub-01/features.npy") != before
 
 
-LATER = {"tables", "target", "shapes", "report"}
+LATER = {"tables", "shapes", *OF_TARGET, "report"}
+SHOWN = {"figures", "report"}
 
 
 @pytest.mark.parametrize(
     "setting, rules",
     [
         ("registration.smoothness=2", {"register", "measure", "features", "fit", *LATER}),
-        ("shape.fit_degree=7", {"fit", "shapes", "report"}),
-        ("shape.test_degree=2", {"shapes", "report"}),
-        ("learning.repeats=2", {"target", "report"}),
+        ("shape.fit_degree=7", {"fit", "shapes", "shape_tests", *SHOWN}),
+        ("shape.test_degree=2", {"shapes", "shape_tests", *SHOWN}),
+        ("learning.repeats=2", {"prediction", "metrics", *SHOWN}),
+        ("tests.smoothing=6", {"voxelwise", "metrics", *SHOWN}),
+        ("tests.permutations=49", {"kfda", "metrics", "shape_tests", *SHOWN}),
         ("exclude=02", LATER),
         ("resolution=4.0", set()),
     ],
@@ -98,23 +103,50 @@ def test_a_dry_run_with_other_settings_loses_nothing(lab):
     assert lab.ran() == set()
 
 
-def test_an_upgrade_runs_the_stages_whose_code_changed(lab):
-    tree = lab.folder / "upgrade"
-    caches = shutil.ignore_patterns("__pycache__")  # other tests may be writing to them
-    for folder in ("workflow", "scripts"):
-        shutil.copytree(WORKFLOW / folder, tree / folder, ignore=caches)
-    shutil.copy(WORKFLOW / "config.yaml", tree)
+def test_an_upgrade_runs_the_steps_whose_code_changed(lab):
+    package, env = lab.upgrade()
 
-    def after_editing(pattern):
-        with next((tree / "workflow" / "ravenry").glob(pattern)).open("a") as file:
-            file.write("\n\n")
-        return lab.would_run(*TARGET, env={"PYTHONPATH": str(tree / "workflow")})
+    def after_editing(pattern, old="", new="\nEDITED = True\n"):
+        for file in package.glob(pattern):
+            text = file.read_text()
+            assert old in text
+            file.write_text(text.replace(old, new, 1) if old else text + new)
+        return lab.would_run(*TARGET, env=env)
 
+    after_editing("*/[!_]*.py", '"""', '# A comment.\n"""Other words. ')
     assert after_editing("__init__.py") == set()
     assert after_editing("report/page/*.css") == {"report"}
-    assert after_editing("report/stage.py") == {"report"}
-    assert after_editing("anatomy/measure_stage.py") == {"measure", "features", "fit", *LATER}
-    assert after_editing("imaging/io.py") >= set(STAGES)
+    assert after_editing("steps/report.py") == {"report"}
+    assert after_editing("anatomy/quality.py", "0.12", "0.13") == LATER
+    labelled = {"atlas", "measure", "features", "fit", *LATER}
+    assert after_editing("imaging/data/*.tsv", "Hippocampus", "Seahorse") == labelled
+    assert after_editing("imaging/io.py") >= set(SCAN_STEPS)
+
+
+def test_a_users_atlas_registers_nothing(lab, atlas):
+    from ravenry.imaging.io import write_image
+
+    write_image(lab.folder / "mine.nii.gz", atlas.labels.with_data(atlas.labels.data == 99))
+    rules = lab.would_run("participant", "--set", "template.atlas=mine.nii.gz")
+    assert rules == {"atlas", "measure", "features", "tables"}
+
+
+def test_a_new_library_repeats_its_steps_and_provenance_keeps_the_one_that_ran(lab):
+    (lab.folder / "site" / "scikit_image-99.dist-info").mkdir(parents=True)
+    (lab.folder / "site/scikit_image-99.dist-info/METADATA").write_text(
+        "Name: scikit-image\nVersion: 99"
+    )
+    env = {"PYTHONPATH": os.pathsep.join(["site", os.environ.get("PYTHONPATH", "")])}
+    rules = lab.would_run(*TARGET, env=env)
+    assert "fit" in rules and not rules & {"register", "measure", "features"}
+
+    def origins():
+        provenance = json.loads((lab.out / "provenance.json").read_text())
+        return provenance["versions"], provenance["made_by"]
+
+    before = origins()
+    lab.run("participant", "--set", "shape.enabled=false", env=env)
+    assert origins() == before and before[0]["scikit-image"] != "99"
 
 
 def test_unchanged_images_are_not_read(lab):
@@ -135,6 +167,6 @@ def test_unchanged_images_are_not_read(lab):
     "algorithm, rules",
     [("ravens", {"measure", "features", "fit", *LATER}), ("ants", set())],
 )
-def test_a_new_version_of_an_algorithm_runs_its_stage(lab, algorithm, rules):
+def test_a_new_version_of_an_algorithm_runs_its_step(lab, algorithm, rules):
     raised = f"from ravenry.cohort.algorithms import ALGORITHM_VERSIONS as v\nv['{algorithm}'] += 1"
     assert lab.would_run(*TARGET, env=lab.injecting(raised)) == rules

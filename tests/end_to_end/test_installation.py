@@ -90,7 +90,7 @@ def test_the_ants_engine_is_installed_by_a_command_or_by_conda(conda_prefix, lab
 
     conda = ["--", "--sdm", "conda", "--conda-prefix", conda_prefix]
     lab.run(*ants, *conda, **how)
-    assert (lab.out / "work/done/ants_python").read_text().startswith(str(conda_prefix))
+    assert (lab.out / "work/ants_python").read_text().startswith(str(conda_prefix))
     results = lab.results("sub-01/anat/*")
     lab.run(*ants, "02", *conda, **how)
     assert "sub-02/register" in lab.ran() and "sub-01/register" not in lab.ran()

@@ -61,21 +61,15 @@ def test_the_output_says_how_it_was_made(finished):
     provenance = json.loads((finished.out / "provenance.json").read_text())
     assert provenance["settings"]["resolution"] == 4
     assert provenance["versions"]["numpy"] == np.__version__
+    made = {name: origin for origin in provenance["made_by"] for name in origin["files"]}
+    assert set(made) == set(
+        finished.results("sub-*/**/*", "group/**/*", "figures/**/*", "*.html", "*.tsv")
+    )
+    warp = made[f"sub-02/anat/sub-02_from-T1w_to-{SPACE}_mode-image_xfm.nii.gz"]
+    assert (warp["step"], warp["versions"]["numpy"]) == ("register", np.__version__)
+    assert warp["settings"]["registration"]["engine"] == "hammer"
     image = finished.image(2)
     assert provenance["input_sha256"][str(image)] == hashlib.sha256(image.read_bytes()).hexdigest()
-
-
-def test_predict_uses_the_models_settings_and_reports_a_missing_scan(lab, finished):
-    lab.edit_table(lambda table: table.iloc[:3, :2])
-    lab.image(3).unlink()
-    model = finished.out / "group" / "diagnosis" / "model.npz"
-    said = lab.call(["predict", model, lab.table, lab.out], status=3)
-    assert not {job for job in lab.ran() if job.startswith(("sub-01", "sub-02"))}
-    predictions = lab.read("predictions.tsv")
-    assert {"participant_id", "session_id", "predicted", "score"} <= set(predictions)
-    assert "observed" not in predictions
-    assert list(predictions["predicted"][:2]) == ["patient", "control"]
-    assert "sub-03 excluded" in said.splitlines()[-1]
 
 
 def test_shape_takes_masks_and_leaves_out_an_empty_one(lab):

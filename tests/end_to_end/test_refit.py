@@ -83,5 +83,8 @@ def test_it_also_replaces_an_old_model_in_a_current_folder(lab, last_run, finish
     said = lab.call(["predict", lab.out / MODEL, lab.table, "predicted"], status=2)
     assert not (lab.folder / "predicted").exists()
     lab.call(shlex.split(said.splitlines()[-1])[1:])
-    assert lab.ran() == {"group/target-diagnosis", "group/report"}
+    assert lab.ran() == {
+        *(f"group/{step}-diagnosis" for step in ("prediction", "metrics", "figures")),
+        "group/report",
+    }
     assert lab.results(MODEL) == finished.results(MODEL)

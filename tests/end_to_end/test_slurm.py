@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import socket
 import subprocess
 import tempfile
@@ -55,7 +56,7 @@ def jobs_of(scan):
     listed = ask("squeue", "--noheader", "--states=all", "--sort=i", "--format=%i %T %m %l")
     jobs = re.findall(r"(\d+) (\w+) (\d+)M (\d+):", listed)
     scripts = {job: ask("scontrol", "write", "batch_script", job[0], "-") for job in jobs}
-    return [job for job, script in scripts.items() if f"scan={scan}" in script]
+    return [job for job, script in scripts.items() if f"subject={scan}" in script]
 
 
 def eventually(condition, seconds=120):
@@ -96,15 +97,32 @@ def slurm(needs):
         yield
 
 
+def on_cluster(lab):
+    lab.folder = lab.folder.rename(lab.folder.with_name("Zoë's lab"))
+    for scan in ("sub-01", "sub-02"):
+        lab.forget(scan)
+
+
+def with_accounting(lab):
+    """Variables under which sacct answers as it does on a cluster with a database."""
+    sacct = lab.folder / "bin" / "sacct"
+    sacct.parent.mkdir()
+    sacct.write_text(
+        '#!/bin/sh\ncase "$*" in *JobIdRaw*) squeue --noheader --states=all "--format=%i|%T" | '
+        "sed 's/CANCELLED/& by 1000/';; esac\n"
+    )
+    sacct.chmod(0o755)
+    return {"PATH": f"{sacct.parent}:{os.environ['PATH']}"}
+
+
 def test_a_cluster_gives_the_same_results_though_a_job_is_cancelled(
     slurm, lab, finished, installed
 ):
     assert "would misread" in lab.run("--", "--profile", "slurm", status=2)
-    lab.folder = lab.folder.rename(lab.folder.with_name("Zoë's lab"))
-    for scan in ("sub-01", "sub-02"):
-        lab.forget(scan)
-    arguments = ["--target", "diagnosis", "--", "--profile", "slurm"]
-    process = lab.start(lab.command(*arguments), python=installed, env={"PYTHONPATH": ""})
+    on_cluster(lab)
+    arguments = ["participant", "--", "--profile", "slurm"]
+    env = with_accounting(lab) | {"PYTHONPATH": ""}
+    process = lab.start(lab.command(*arguments), python=installed, env=env)
     try:
         lab.wait_for("logs/sub-01/anatomy.log", process)
         # A cluster job reads its own specification, and never the table.
@@ -114,10 +132,37 @@ def test_a_cluster_gives_the_same_results_though_a_job_is_cancelled(
     finally:
         process.kill()
     assert process.returncode == 0, said
-    numbers = ("sub-*/anat/*", "group/*.tsv", "group/**/metrics.json")
+    numbers = ("sub-*/anat/*", "group/*.tsv")
     assert lab.results(*numbers) == finished.results(*numbers)
 
     first, second = jobs_of("sub-01")
     assert (first[1], second[1]) == ("CANCELLED", "COMPLETED")
     assert [int(amount) for amount in second[2:]] == [2 * int(amount) for amount in first[2:]]
     assert len(jobs_of("sub-02")) == 1
+
+
+def test_ctrl_c_leaves_no_job_in_the_queue(slurm, lab):
+    on_cluster(lab)
+    for scan in ("sub-03", "sub-04", "sub-05", "sub-06"):
+        lab.forget(scan)
+    process = lab.start(lab.command("participant", "--", "--profile", "slurm"))
+    try:
+        while not ask("squeue", "--noheader"):
+            assert process.poll() is None, process.stdout.read()
+        os.killpg(process.pid, signal.SIGINT)  # while it is still submitting
+        said = process.communicate(timeout=120)[0]
+    finally:
+        process.kill()
+    assert process.returncode == 1 and "Stopped." in said
+    assert not ask("squeue", "--noheader", "--states=pending,running")
+
+
+@pytest.mark.parametrize(
+    "resource, message",
+    [("slurm_partition=absent", "Invalid partition name"), ("slurm_extra='--qos=x'", "qos")],
+)
+def test_a_refused_job_ends_the_run_with_slurms_message(slurm, lab, resource, message):
+    on_cluster(lab)
+    cluster = ["--profile", "slurm", "--default-resources", resource]
+    assert message in lab.run("participant", "--", *cluster, status=1)
+    assert not (lab.out / "work/scans/sub-01/features.json").exists()

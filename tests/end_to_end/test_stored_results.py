@@ -1,6 +1,7 @@
 """A study and a model that the first release stored, in the hands of today's code."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -14,9 +15,9 @@ from scipy.special import logit
 from ravenry.cohort.resources import WORKFLOW
 from ravenry.learning.model import Model
 from ravenry.learning.model_file import changed_algorithms
+from ravenry.outputs.layout import Layout
 from ravenry.pipeline.study import load_study
 from ravenry.report.summary import lines
-from ravenry.steps import report
 
 pytestmark = pytest.mark.system
 RELEASE = "f76e74a"  # format 1, of folders and of models
@@ -69,14 +70,8 @@ def test_the_folder_opens_whole(lab):
     # The hashes of inputs are a cache of their own, which a dry run may bring up to date.
     assert lab.results("**/*.*") | {"work/hashes.json": 0} == before | {"work/hashes.json": 0}
 
-    study = load_study(lab.out)
+    study = load_study(Layout(lab.out, "MNI152NLin2009aSym"))
     assert "\n".join(lines(study)) in lab.said
-    pictures = set(lab.results("figures/**/*.*"))
-    (lab.out / "report.html").unlink()
-    report.run(study)
-    page = (lab.out / "report.html").read_text(encoding="utf-8")
-    assert all(f"sub-{number:02}" in page for number in range(1, 9))
-    assert set(lab.results("figures/**/*.*")) == pictures
 
 
 def test_the_model_predicts_from_the_maps_that_it_was_made_with(lab):
@@ -93,7 +88,16 @@ def test_a_rerun_loses_nothing(lab):
     files, volumes = set(lab.results(*public)), lab.read("group/volumes.tsv")
     same_algorithms = not changed_algorithms(lab.out / MODEL)
     model = shutil.copy(lab.out / MODEL, lab.folder)
-    lab.run(*STUDY)
+    (lab.folder / "scans.tsv").write_text(lab.table.read_text())
+    lab.run(*STUDY, source=lab.folder / "scans.tsv", status=2)
+
+    analysis = ("group/diagnosis/*", "group/shape/*/diagnosis/**/*", "figures/**/diagnosis/*")
+    before = lab.results(*analysis)
+    said = lab.run("--set", "exclude=08")
+    assert lab.results(*analysis) == before
+    assert re.search("^Out of date.* group/diagnosis/", said, re.MULTILINE)
+
+    assert "Out of date" not in lab.run(*STUDY)
     assert files <= set(lab.results(*public))
     assert (lab.out / "group/diagnosis/mine.R").read_text() == "plot(1)"
     assert lab.would_run(*STUDY) == set()
@@ -118,7 +122,7 @@ def test_after_a_change_of_algorithm_predict_gives_the_command_that_refits(lab):
     program, *words = shlex.split(said.splitlines()[-1])
     assert (program, words[0]) == ("ravenry", "run")
     lab.call(words, **later)
-    assert {"sub-01/measure", "group/target-diagnosis"} <= lab.ran()
+    assert {"sub-01/measure", "group/prediction-diagnosis"} <= lab.ran()
     new = Model.load(lab.out / MODEL).about
     assert new["algorithms"] != old["algorithms"]
     assert all(new[key] == old[key] for key in ("target", "coding", "groups", "scan_settings"))

@@ -1,25 +1,23 @@
-"""Planning and the jobs' runners, with stand-ins for the stages."""
+"""Planning, and what a job does around its step, with stand-ins for the steps' functions."""
 
-import sys
+import pkgutil
 
 import pandas as pd
 import pytest
 
-from ravenry.cohort.errors import InputError
-from ravenry.imaging.template import save_template
+from ravenry.cohort.errors import InputError, UnusableScan
 from ravenry.outputs.files import read_json, write_json
 from ravenry.pipeline.checking import check
-from ravenry.pipeline.cohort_job import run_analysis, run_target, step
-from ravenry.pipeline.fit_job import run_batch
-from ravenry.pipeline.scan_job import run_stage
-from ravenry.pipeline.staging import claim, plan_run, stage
-from ravenry.steps.shapes import of_another_target
-from ravenry.steps.tables import run_tables
+from ravenry.pipeline.job import main
+from ravenry.pipeline.planning import make_plan
+from ravenry.pipeline.staging import claim, finish, start
+
+SCANS = [f"sub-{n}" for n in range(8)]
 
 
 @pytest.fixture
-def plan(tmp_path, monkeypatch):
-    """Plans a run into OUT, which becomes the working folder as it is for a job."""
+def plan(tmp_path):
+    """Plans a run and writes it into OUT."""
     rows = ["participant_id,t1w,segmentation,group,Sex,age,name,dose"]
     for n in range(8):
         (tmp_path / f"{n}.nii").write_text(str(n))
@@ -31,56 +29,101 @@ def plan(tmp_path, monkeypatch):
         paths = {"input": str(tmp_path / "s.csv"), "output": str(tmp_path / "out")}
         request = check(paths | {"targets": ["group"]} | changes)
         with claim(request.root):
-            stage(made := plan_run(request, dry_run=False))
-        monkeypatch.chdir(request.root)
+            start(made := make_plan(request))
         return made
 
     return plan
 
 
 @pytest.fixture
-def called(monkeypatch):
-    def called(subject, attempt=1):
-        monkeypatch.setattr(sys, "argv", ["script", "1", f"attempt-{attempt}", subject])
+def run(tmp_path, monkeypatch):
+    """Runs a job with this function, or with the step's own."""
 
-    return called
+    def run(step, subject="", function=None, attempt=1):
+        with monkeypatch.context() as patch:
+            if function:
+                patch.setattr(pkgutil, "resolve_name", lambda name: function)
+            main(str(tmp_path / "out"), step, subject, "1", f"attempt-{attempt}")
+
+    return run
 
 
-def test_a_step_removes_only_what_it_wrote(plan, tmp_path):
-    plan()
+@pytest.fixture
+def measured(run):
+    """Runs every step up to the tables. The fourth scan is the noisiest."""
+
+    def values(job):
+        number = int(job.name[4:])
+        volumes = {"gm": 7e5, "wm": 5e5, "csf": 3e5, "icv": 15e5}
+        others = ("shading", "jacobian_min", "jacobian_max", "voxel_mm", "contrast", "template_fit")
+        noise = 0.08 if number == 3 else 0.02 + number / 1000
+        qc = dict.fromkeys(others, 1) | {"noise": noise, "out_of_view": 0}
+        return {"qc": qc, "volumes": volumes, "notes": [], "stripped": True, "given": ["t1w"]}
+
+    def measured():
+        for step in ("template", "atlas"):
+            run(step, "", lambda job: None)
+        for scan in SCANS:
+            for step in ("anatomy", "register", "measure", "features"):
+                run(step, scan, values)
+        run("tables")
+
+    return measured
+
+
+def test_a_result_is_replaced_only_by_a_finished_one(plan, run, measured, tmp_path):
     folder = tmp_path / "out/group/group"
-    folder.mkdir(parents=True)
-    (folder / "mine.R").touch()
-    with step("group.target"):
-        write_json(folder / "deep/first.json", 1)
-    with pytest.raises(KeyboardInterrupt), step("group.target"):
-        write_json(folder / "second.json", 1)
-        raise KeyboardInterrupt
-    with step("group.target", folder / "error.json"):
-        write_json(folder / "third.json", 1)
-        raise InputError("too few")
-    assert {file.name for file in folder.iterdir()} == {"mine.R", "error.json"}
-    record = read_json(tmp_path / "out/work/steps/group.target.json")
-    assert record["files"] == ["group/group/error.json"]
+
+    def attempt(seed, name, fault=None):
+        def function(study):
+            write_json(folder / name, seed)
+            write_json(folder / "peaks.tsv", seed)
+            if fault:
+                raise fault
+
+        made = plan(seed=seed)
+        measured()
+        try:
+            run("prediction", "group", function)
+        finally:
+            finish(made)
+
+    def left():
+        return {file.name: read_json(file) for file in folder.iterdir()}
+
+    attempt(1, "first.json")
+    write_json(folder / "mine.R", 0)
+    with pytest.raises(KeyboardInterrupt):
+        attempt(2, "second.json", KeyboardInterrupt)
+    attempt(3, "third.json", InputError("too few"))
+    assert left() == {"mine.R": 0, "first.json": 1, "peaks.tsv": 1}
+    provenance = read_json(tmp_path / "out/provenance.json")
+    (origin,) = (own for own in provenance["made_by"] if own["step"] == "prediction")
+    assert (origin["settings"]["seed"], provenance["settings"]["seed"]) == (1, 3)
+    attempt(4, "fourth.json")
+    assert left() == {"mine.R": 0, "fourth.json": 4, "peaks.tsv": 4}
 
 
-def test_an_earlier_targets_shapes_stay_until_it_is_asked_again(plan, called, tmp_path):
-    folder = tmp_path / "out/group/shape/mask"
+def test_an_unusable_scan_keeps_no_file_that_its_job_began(plan, run):
+    def function(job):
+        write_json(job.files.brain_mask, 1)
+        raise UnusableScan("no\nbrain")
 
-    def analyse(target, name):
-        def write(study):
-            for place in (target, "aligned"):
-                write_json(folder / place / name, 1)
+    made = plan()
+    run("template", "", lambda job: None)
+    run("anatomy", "sub-1", function)
+    run("register", "sub-1", lambda job: pytest.fail("it ran"))
+    finish(made)
+    assert not (made.request.root / "sub-1").exists()
+    assert read_json(made.request.layout.scan("sub-1").record("register"))["reason"] == "no brain"
 
-        scans = plan(command="shape", targets=[target]).study["scans"]
-        write_json(tmp_path / "out/work/steps/tables.json", {"scans": scans})
-        called("")
-        run_analysis("shapes", write, of_another_target)
-        return {str(file.relative_to(folder)) for file in folder.glob("*/*")}
 
-    analyse("group", "1")
-    assert analyse("Sex", "2") == {"group/1", "Sex/2", "aligned/2"}
-    assert analyse("group", "3") == {"group/3", "Sex/2", "aligned/3"}
+def test_a_job_refuses_an_earlier_result_of_another_plan(plan, run, measured):
+    plan()
+    measured()
+    plan(resolution=2)
+    with pytest.raises(RuntimeError, match="out of date"):
+        run("measure", "sub-1", lambda job: None)
 
 
 def test_masks_do_not_replace_a_study_of_images(plan):
@@ -89,60 +132,63 @@ def test_masks_do_not_replace_a_study_of_images(plan):
         plan(command="shape")
 
 
-def test_an_outlier_of_the_cohort_is_flagged_in_its_table(plan, template):
+def test_an_outlier_of_the_cohort_is_flagged_in_its_table(plan, measured):
     layout = plan().request.layout
-    save_template(template, layout.template)
-    for n in range(8):
-        files, volumes = layout.scan(f"sub-{n}"), {"gm": 7e5, "wm": 5e5, "csf": 3e5, "icv": 15e5}
-        qc = {"noise": 0.08 if n == 3 else 0.02 + n / 1000}
-        more = {"failures": [], "notes": [], "stripped": True}
-        write_json(files.record("measure"), {"qc": qc, "volumes": volumes} | more)
-        write_json(files.record("features"), {"status": "ok"})
-    run_tables()
+    measured()
     scans = pd.read_csv(layout.scans_table, sep="\t")
     assert list(scans["status"]) == ["ok"] * 3 + ["flagged"] + ["ok"] * 4
     assert scans["reason"][3] == "Noise 0.08 is unusual for this cohort"
 
 
-def test_a_target_sees_the_other_columns_whatever_else_is_asked(plan, called, tmp_path):
+def test_a_step_sees_what_it_declares_whatever_else_is_asked(plan, run, measured):
     alone, both = plan(), plan(targets=["Sex", "group"])
-    assert alone.steps["group.target"].basis == both.steps["group.target"].basis
-    write_json(tmp_path / "out/work/steps/tables.json", {"scans": both.study["scans"], "icv": {}})
-    called("group")
-    seen = []
-    run_target(lambda study, target: seen.append(study))
-    assert list(seen[0].variables) == ["group", "icv"]
-    assert seen[0].others.loc["sub-5"].to_dict() == {"age": 35, "dose": 5, "sex": 1}
+    assert alone.jobs["metrics"]["group"].key == both.jobs["metrics"]["group"].key
+    measured()
+    seen = {}
+    for step in ("kfda", "prediction", "voxelwise", "metrics"):
+        run(step, "group", lambda study, step=step: seen.update({step: study}))
+    assert list(seen["metrics"].variables) == ["group", "icv"]
+    assert seen["metrics"].others.loc["sub-5"].to_dict() == {"age": 35, "dose": 5, "sex": 1}
+    assert "learning" not in seen["kfda"].settings and seen["kfda"].others.empty
+    assert "smoothing" not in seen["kfda"].settings["tests"]
+
+
+def test_a_specification_is_rewritten_only_for_a_reason(plan, measured, run):
+    def date(**changes):
+        made = plan(shape={"enabled": False}, **changes)
+        return made.request.layout.specification("scan", "sub-1").stat().st_mtime_ns
+
+    date()
+    measured()
+    assert date() == date(targets=["Sex"], seed=3) != date(resolution=2)
 
 
 def test_a_file_renamed_to_another_format_is_tried_again(plan, tmp_path):
-    before = plan().scans
+    before = plan().jobs["anatomy"]
     (tmp_path / "0.nii").rename(tmp_path / "0.nii.gz")
     table = tmp_path / "s.csv"
     table.write_text(table.read_text().replace("0.nii", "0.nii.gz"))
-    after = plan().scans
-    assert [name for name in before if before[name] != after[name]] == ["sub-0"]
+    after = plan().jobs["anatomy"]
+    assert [name for name in before if before[name].key != after[name].key] == ["sub-0"]
 
 
-def test_an_image_out_of_a_nodes_reach_is_a_failure_and_no_exclusion(plan, called, tmp_path):
+def test_an_image_out_of_a_nodes_reach_is_a_failure_and_no_exclusion(plan, run, tmp_path):
     plan()
+    run("template", "", lambda job: None)
     (tmp_path / "0.nii").unlink()
-    called("sub-0")
     with pytest.raises(OSError, match="cannot read"):
-        run_stage("anatomy", lambda job: {})
+        run("anatomy", "sub-0", lambda job: {})
 
 
-def test_a_killed_fit_costs_only_its_own_scan(plan, called, tmp_path):
-    def fit(jobs):
-        if jobs[0].name == "sub-2":
+def test_a_killed_fit_costs_only_its_own_scan(plan, run, tmp_path):
+    def fit(job):
+        if job.name == "sub-2":
             raise KeyboardInterrupt
 
     plan(command="shape")
     for attempt in (1, 2, 3):
-        called("0", attempt)
         with pytest.raises(KeyboardInterrupt):
-            run_batch(fit)
-    called("0", 4)
-    run_batch(fit)
-    records = (read_json(tmp_path / f"out/work/scans/sub-{n}/fit.json") for n in range(8))
+            run("fit", "0", fit, attempt)
+    run("fit", "0", fit, 4)
+    records = (read_json(tmp_path / f"out/work/scans/{scan}/fit.json") for scan in SCANS)
     assert [record["status"] for record in records] == ["ok"] * 2 + ["failed"] + ["ok"] * 5

@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from ravenry.pipeline.outcome import changes, failures, is_complete, omissions, problems
+from ravenry.pipeline.changes import changes
+from ravenry.pipeline.outcome import failures, is_complete, omissions, problems
 from ravenry.pipeline.planning import Plan
 from ravenry.pipeline.slurm import Executor
 from ravenry.pipeline.study import load_study

@@ -17,7 +17,7 @@ from rich.progress import (
 )
 
 from ravenry.cohort.wording import counted
-from ravenry.pipeline.planning import Job, Plan
+from ravenry.pipeline.planning import Plan
 
 SECONDS_BETWEEN_LINES = 30
 SHARE_OF_TIME = 0.01  # spent on looking at a large cohort's records
@@ -30,15 +30,14 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def _awaited(plan: Plan) -> dict[str, list[Job]]:
-    """The jobs that each bar counts. A scan is done when its last step is."""
-    per_scan = [job for job in plan.pending if job.step.scope == "scan"]
+def _awaited(plan: Plan) -> dict[str, list[Path]]:
+    """The records that each bar counts."""
     bars = {
-        SCANS: list({job.subject: job for job in per_scan if not job.step.batched}.values()),
-        SHAPES: [job for job in per_scan if job.step.batched],
+        SCANS: plan.last_scan_jobs,
+        SHAPES: [job for job in plan.pending if job.step.batched],
         STEPS: [job for job in plan.pending if job.step.scope in ("cohort", "analysis")],
     }
-    return {bar: jobs for bar, jobs in bars.items() if jobs}
+    return {bar: list(map(plan.record_path, jobs)) for bar, jobs in bars.items() if jobs}
 
 
 def _date(path: Path) -> int | None:
@@ -52,11 +51,7 @@ class _Watcher:
     """Counts the jobs whose records have been written since the run began."""
 
     def __init__(self, plan: Plan, progress: Progress) -> None:
-        setup, self._progress = plan.steps.setup, progress
-        records = {
-            bar: [j.step.record(setup, j.subject) for j in jobs]
-            for bar, jobs in _awaited(plan).items()
-        }
+        self._progress, records = progress, _awaited(plan)
         self._waiting = {
             bar: {path: _date(path) for path in paths} for bar, paths in records.items()
         }

@@ -40,7 +40,7 @@ def _request(options: Namespace, base: Settings) -> Request:
         with collecting(problems):
             conda = uses_conda(options.snakemake)
     with collecting(problems):
-        request = check(merged(base, *layers, given), conda, options.dry_run)
+        request = check(merged(base, *layers, given), conda, options.dry_run or bool(problems))
     if problems:
         raise InputError(*problems)
     return request

@@ -7,6 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import redirect_stderr
 from copy import copy
+from itertools import batched
 from types import FrameType
 
 from snakemake.cli import args_to_api, get_profile_dir, parse_args
@@ -89,21 +90,21 @@ class Scheduler:
         self.only_looks = any(getattr(self._arguments, view) for view in VIEWS)
         self.interrupted = False
 
-    def _waves(self, plan: Plan) -> list[list[str]]:
-        """The targets of the passes that come before the one over the whole graph.
+    def _waves(self, plan: Plan) -> bool:
+        """Process all but the last scans, in passes that come before the one over the whole graph.
 
         Snakemake weighs every waiting job whenever one ends, so its work on one machine would grow
         with the square of the cohort. A cluster's jobs end in bunches, and need no waves.
         """
         if self._on_cluster or any(getattr(self._arguments, c) for c in CHOICES):
-            return []
-        last = {
-            j.subject: j.step for j in plan.pending if j.step.scope == "scan" and not j.step.batched
-        }
-        records = (step.record(plan.steps.setup, scan) for scan, step in last.items())
-        pending = [str(record.relative_to(plan.request.root)) for record in records]
+            return True
         size = SCANS_A_CORE_IN_A_WAVE * (self._arguments.cores or 1)
-        return [pending[first : first + size] for first in range(0, len(pending) - size, size)]
+        for wave in list(batched(plan.last_scan_jobs, size, strict=False))[:-1]:
+            records = (plan.record_path(job).relative_to(plan.request.root) for job in wave)
+            if not self._execute(list(map(str, records))):
+                return False
+            plan.processed.update(job.subject for job in wave)
+        return True
 
     def _execute(self, targets: list[str] | None = None) -> bool:
         arguments = copy(self._arguments)
@@ -134,4 +135,4 @@ class Scheduler:
             showing_progress(plan, sys.stderr),
             redirect_stderr(log),
         ):
-            return all(map(self._execute, self._waves(plan))) and self._execute()
+            return self._waves(plan) and self._execute()

@@ -60,7 +60,7 @@ def replacing(path: Path, at_once: bool = False) -> Iterator[Path]:
 
 
 def has_content(path: Path) -> bool:
-    """Whether a step made this file. During a run, one that it could not make is there but empty."""
+    """Whether a step made this file. During a run, an empty one stands in if it could not."""
     return path.is_file() and path.stat().st_size > 0
 
 

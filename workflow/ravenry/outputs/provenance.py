@@ -56,8 +56,13 @@ def check_ownership(root: Path) -> None:
         raise InputError(f"{root} was written by a newer {NAME}. Upgrade, or give another OUT.")
 
 
-def describe_run(layout: Layout, settings: Settings, inputs: dict[Path, str]) -> None:
-    """Record what is asked for. What made the files stays as it is until `add_origins`."""
+def describe_run(
+    layout: Layout, settings: Settings, inputs: dict[Path, str], changes_files: bool
+) -> None:
+    """Record what is asked for. While files change, nothing says what made them but the records."""
+    earlier = read_record(layout.provenance)
+    if changes_files:
+        earlier.pop("made_by", None)
     run = {
         "format_version": FORMAT_VERSION,
         "algorithms": ALGORITHM_VERSIONS,
@@ -66,7 +71,7 @@ def describe_run(layout: Layout, settings: Settings, inputs: dict[Path, str]) ->
     }
     if not layout.beside_study:
         _describe_data_set(layout.root, settings)
-    update_json(layout.provenance, read_record(layout.provenance) | run)
+    update_json(layout.provenance, earlier | run)
 
 
 def _describe_data_set(root: Path, settings: Settings) -> None:
@@ -87,6 +92,8 @@ def add_origins(layout: Layout) -> None:
     """Record what made each file, from the records that its job left."""
     from importlib.metadata import version
 
+    if "made_by" in (provenance := read_record(layout.provenance)):
+        return
     folders = dict.fromkeys([layout.root / "work" / "steps", layout.home / "work" / "steps"])
     paths = [path for folder in folders for path in sorted(folder.glob("*.json"))]
     paths += sorted(layout.root.glob("work/scans/*/*.json"))
@@ -105,4 +112,4 @@ def add_origins(layout: Layout) -> None:
         | {"snakemake": version("snakemake")},
         "made_by": [json.loads(origin) | {"files": files} for origin, files in groups.items()],
     }
-    update_json(layout.provenance, read_record(layout.provenance) | origins)
+    update_json(layout.provenance, provenance | origins)

@@ -12,7 +12,7 @@ INSTALL = "`ravenry install-ants` (in a clone, `make ants`)"
 
 @dataclass(frozen=True)
 class AntsPython:
-    """A Python that was seen to import ANTsPy, and its version. No path means that conda supplies it."""
+    """A Python that imports ANTsPy, and ANTsPy's version. Where conda supplies it, no path."""
 
     path: str | None
     version: str

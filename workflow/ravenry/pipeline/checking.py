@@ -29,7 +29,7 @@ OUR_FILES = r"(work|group|figures|logs|prediction|sub-[^/]+)/|predictions\.tsv"
 class Request:
     """A run that has passed every check. `structures` are those whose shapes are fitted.
 
-    `ants` is None where the ants engine does not run. `conda` is whether jobs run in its environments.
+    `ants` is None where the ants engine does not run. `conda` is whether jobs run under conda.
     """
 
     settings: Settings
@@ -54,7 +54,7 @@ class Request:
 
     @cached_property
     def setup(self) -> Setup:
-        """Its settings have what the user left to be worked out: the structures and ANTsPy's Python."""
+        """Its settings have what the user left open: the structures, and ANTsPy's Python."""
         own_masks = any("segmentation" in inputs for inputs in self.inputs.values())
         settings = merged(
             self.settings, {"registration": {"ants_python": self.ants and self.ants.path}}

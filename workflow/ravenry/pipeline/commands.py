@@ -7,6 +7,9 @@ from pathlib import Path
 
 from ravenry.cohort.resources import PACKAGE, SCRIPTS
 
+# A scan's steps run their own threads. With BLAS on one, sums do not depend on the core count.
+ONE_BLAS_THREAD = ("OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1", "MKL_NUM_THREADS=1")
+
 
 def expose_package(root: Path) -> None:
     """For conda, make a folder with only this package in it: its parent may be site-packages."""
@@ -20,8 +23,10 @@ def expose_package(root: Path) -> None:
 
 
 def script_command(
-    root: Path, conda: bool, script: str, words: tuple[str, ...], variables: tuple[str, ...]
+    root: Path, conda: bool, words: tuple[str, ...], one_blas_thread: bool = False
 ) -> str:
+    """`words` are the script's name and its arguments."""
+    variables = ONE_BLAS_THREAD if one_blas_thread else ()
     if conda:
         python = ["-u", "PYTHONHOME", f"PYTHONPATH={root}/work/python", *variables, "python", "-s"]
     else:
@@ -29,6 +34,4 @@ def script_command(
         checkout = [] if SCRIPTS.is_relative_to(PACKAGE) else [str(PACKAGE.parent)]
         paths = os.pathsep.join(filter(None, [*checkout, os.environ.get("PYTHONPATH")]))
         python = [f"PYTHONPATH={paths}", *variables, sys.executable]
-    return shlex.join(
-        ["exec", "env", *python, "-P", "-u", f"{SCRIPTS}/{script}", str(root), *words]
-    )
+    return shlex.join(["exec", "env", *python, "-P", "-u", f"{SCRIPTS}/{words[0]}", *words[1:]])

@@ -144,7 +144,7 @@ class Attempt:
                     self._store(self._outcome(written))
 
     def hand_over(self) -> None:
-        """Give Snakemake every file that it expects, unless the user is waiting for a missing one."""
+        """Give Snakemake every file that it expects, unless the user awaits a missing one."""
         record, root = read_record(self.record), self.layout.root
         why = record.get("reason") or " ".join(record.get("problems", ()))
         made = set(record["files"]).difference(record.get("outdated", ()))

@@ -16,7 +16,7 @@ LIBRARIES = {
 
 
 def planned_versions(environment: Path | None) -> dict[str, str]:
-    """What the jobs will find, in lower case: this conda environment's pins, or what is installed."""
+    """By lower-case name, this conda environment's pins, or else what is installed."""
     if environment:
         return dict(re.findall(r"- ([\w-]+)==(\S+)", environment.read_text()))
     from importlib import metadata

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from ravenry.cohort.algorithms import algorithms_of
@@ -17,8 +18,6 @@ from ravenry.pipeline.sources import Sources
 from ravenry.pipeline.study import Spec, describe_study
 from ravenry.steps.declarations import Steps
 from ravenry.steps.step import Step
-
-FOLLOWS = "an earlier step runs"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,17 +34,31 @@ class Job:
 
 @dataclass
 class Plan:
-    """`jobs` are by step and subject. `hashes` are those of the user's files."""
+    """`jobs` are by step and subject, and `hashes` are those of the user's files.
+
+    `started` is whether it has been written into OUT, and `processed` are the scans done since.
+    """
 
     request: Request
     steps: Steps
     study: Spec
     hashes: dict[Path, str]
     jobs: dict[str, dict[str, Job]] = field(default_factory=dict)
+    started: bool = False
+    processed: set[str] = field(default_factory=set)
 
-    @property
+    @cached_property
     def pending(self) -> list[Job]:
         return [job for jobs in self.jobs.values() for job in jobs.values() if job.why]
+
+    @cached_property
+    def last_scan_jobs(self) -> list[Job]:
+        """For each scan that has work to do outside a batch, the job that ends it."""
+        jobs = (job for job in self.pending if job.step.scope == "scan" and not job.step.batched)
+        return list({job.subject: job for job in jobs}.values())
+
+    def record_path(self, job: Job) -> Path:
+        return job.step.record(self.steps.setup, job.subject)
 
 
 def _format(image: Path) -> str:
@@ -91,7 +104,7 @@ def _jobs(plan: Plan, step: Step, sources: Sources) -> Iterator[Job]:
         replaces = bool(why and record.get("files"))
         # An earlier job may fail this time. The template's cannot without ending the run.
         if not why and any(job.why and job.step.scope != "template" for job in earlier):
-            why = FOLLOWS
+            why = "an earlier step runs"
         yield Job(step, subject, key, digest(key), why, replaces)
 
 

@@ -1,50 +1,55 @@
 """A step's declaration, as the directives of its Snakemake rules."""
 
+import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from snakemake.io import report
+from snakemake.io import ancient, report
 from snakemake.ioflags import update
 
+from ravenry.pipeline.commands import script_command
+from ravenry.pipeline.graph import LARGE_COHORT, Graph, uses_conda
 from ravenry.pipeline.job import ATTEMPTS
 from ravenry.steps.step import Step
 
-if TYPE_CHECKING:
-    from ravenry.pipeline.graph import Graph
-
-# A scan's steps run their own threads. With BLAS on one, sums do not depend on the core count.
-ONE_BLAS_THREAD = ("OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1", "MKL_NUM_THREADS=1")
 BATCH = "{batch}"
+WILDCARDS = {"subject": "sub-[^/_.]+", "session": "ses-[^/_.]+", "batch": r"\d+"}
+THREADS_ON_A_CLUSTER = 4
 
 
-@dataclass
 class Rule:
     """`subject` is the pattern of wildcards that stands for a job's scan, batch or target."""
 
-    graph: Graph
-    step: Step
-    name: str
-    subject: str
-
-    def __post_init__(self) -> None:
-        graph, step, per_scan = self.graph, self.step, self.step.scope == "scan"
+    def __init__(self, graph: Graph, step: Step, name: str, subject: str) -> None:
+        self.graph, self.step, self.name, self.subject = graph, step, name, subject
+        setup, per_scan = graph.setup, step.scope == "scan"
         self.log = graph.layout.log(
-            "cohort" if self.subject == BATCH else step.scope, step.name, self.subject
+            "cohort" if subject == BATCH else step.scope, step.name, subject
         )
+        self.wildcards = WILDCARDS | {"target": "|".join(map(re.escape, setup.targets)) or "/"}
         # A scan's steps are one job on a cluster. Later ones go first, so scans finish one by one.
         self.group = "scan" if per_scan and not step.batched else None
         self.priority = list(graph.steps).index(step.name) if self.group else 0
-        # Inside a cluster job a retry would get no more memory or time, so only the scheduler retries.
+        # Inside a cluster job a retry would get no more memory or time.
         self.retries = ATTEMPTS - (not per_scan) if graph.workflow.is_main_process else 0
-        self.threads = min(step.threads, graph.threads(per_scan))
+        self.threads = min(step.threads, self._free_threads(per_scan))
+        # Each retry gets twice as much, but for the last, which only records the failure.
+        memory, minutes = setup(step.memory), setup(step.minutes)
         self.resources = {
-            "mem_mb": self._doubling(graph.setup(step.memory)),
-            "runtime": self._doubling(graph.setup(step.minutes)),
-            "attempt": self._by_attempt(
-                "attempt-{}".format
-            ),  # a number would be summed over a group
+            "mem_mb": self._by_attempt(lambda n: int(memory * 2 ** ((n - 1) % ATTEMPTS))),
+            "runtime": self._by_attempt(lambda n: int(minutes * 2 ** ((n - 1) % ATTEMPTS))),
+            "attempt": self._by_attempt("attempt-{}".format),  # a group would add up a number
         }
+
+    def _free_threads(self, per_scan: bool) -> int:
+        """Scans side by side use cores best, so one gets only those that would be idle.
+
+        On a cluster, a small cohort's analysis is done sooner than a wider job would start.
+        """
+        if self.graph.on_cluster:
+            return 1 if per_scan or self.graph.setup.size < LARGE_COHORT else THREADS_ON_A_CLUSTER
+        sharing = len(self.graph.plan.last_scan_jobs) if per_scan else 1
+        return max((self.graph.workflow.resource_settings.cores or 1) // max(sharing, 1), 1)
 
     def _by_attempt(self, resource: Callable[[int], Any]) -> Any:
         """Snakemake takes long over a function in a large graph, and a dry run has one attempt."""
@@ -52,51 +57,64 @@ class Rule:
             return resource(1)
         return lambda wildcards, attempt: resource(attempt)
 
-    def _doubling(self, first: float) -> Any:
-        """Each retry gets twice as much, but the one that only records a failure."""
-        return self._by_attempt(lambda attempt: int(first * 2 ** ((attempt - 1) % ATTEMPTS)))
-
     @property
     def outputs(self) -> dict[str, Any]:
-        step, setup = self.step, self.graph.setup
+        """With `update`, Snakemake leaves a result in place until the job has its successor."""
+        step, setup, outputs = self.step, self.graph.setup, {}
         if self.subject == BATCH:
             return {"scans": setup.layout.batch(step.name, BATCH)}
-        outputs = {}
-        for name, files in (
-            step.files(setup, self.subject) | {"record": step.record(setup, self.subject)}
-        ).items():
-            flagged = update(list(map(str, files)) if isinstance(files, list) else str(files))
-            category = "{target}" if step.scope == "analysis" else "Cohort"
-            outputs[name] = report(flagged, category=category) if name in step.shown else flagged
+        files = step.files(setup, self.subject) | {"record": step.record(setup, self.subject)}
+        for name, paths in files.items():
+            outputs[name] = update(list(map(str, paths)) if isinstance(paths, list) else str(paths))
+            if name in step.shown:
+                outputs[name] = report(outputs[name], category=self.subject or "Cohort")
         return outputs
 
     def inputs(self, wildcards: Any) -> list[Any]:
         subject = self.subject.format(**wildcards)
-        if self.subject == BATCH:
-            scans = self.graph.setup.batches[int(subject)]
-            return [
-                file for scan in scans for file in self.graph.inputs(self.step, scan, gathers=True)
-            ]
-        return self.graph.inputs(self.step, subject, gathers=self.step.scope != "scan")
+        if self.subject != BATCH:
+            return self.graph.inputs(self.step, subject, gathers=self.step.scope != "scan")
+        scans = self.graph.setup.batches[int(subject)]
+        return [file for scan in scans for file in self.graph.inputs(self.step, scan, gathers=True)]
 
     def command(self, wildcards: Any, output: Any) -> str:
-        """Snakemake repeats no job for a change of a parameter that takes `output`."""
-        self.graph.note_demands()
-        variables = ONE_BLAS_THREAD if self.step.scope == "scan" else ()
-        words = self.step.name, self.subject.format(**wildcards)
-        return self.graph.script("run_step.py", *words, variables=variables)
+        """A parameter that takes `output` may change without Snakemake repeating the job."""
+        root, conda = self.graph.run.setup.layout.root, uses_conda(self.graph.workflow)
+        words = "run_step.py", str(root), self.step.name, self.subject.format(**wildcards)
+        return script_command(root, conda, words, one_blas_thread=self.step.scope == "scan")
 
 
-def rules_of(graph: Graph, step: Step) -> Iterator[Rule]:
-    if step.scope != "scan":
-        yield Rule(graph, step, step.name, "{target}" if step.scope == "analysis" else "")
-        return
-    # A batch cannot name its scans' files, so a second rule makes one of them on request.
-    if step.batched:
-        yield Rule(graph, step, step.name, BATCH)
+def rules_of(graph: Graph) -> Iterator[Rule]:
     # All files of a rule need the same wildcards, and a session adds one.
-    forms = sorted(
-        {"{subject}_{session}" if "_" in scan else "{subject}" for scan in graph.setup.scans}
-    )
-    for form, ending in zip(forms, ("", "_session"), strict=False):
-        yield Rule(graph, step, step.name + "_one" * step.batched + ending, form)
+    forms = {"{subject}_{session}" if "_" in scan else "{subject}" for scan in graph.setup.scans}
+    for name, step in graph.steps.items():
+        if step.scope != "scan":
+            yield Rule(graph, step, name, "{target}" if step.scope == "analysis" else "")
+            continue
+        if step.batched:  # a batch cannot name its scans' files, so a second rule does
+            yield Rule(graph, step, name, BATCH)
+            name += "_one"
+        for form, ending in zip(sorted(forms), ("", "_session"), strict=False):
+            yield Rule(graph, step, name + ending, form)
+
+
+class OtherFiles:
+    """The files that only the data name, such as figures. `pattern` matches them all."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, setup = graph, graph.setup
+        self.makers = {
+            re.escape(str(path.relative_to(graph.layout.root))).replace(r"\*", "[^/]*"): (
+                step,
+                whose,
+            )
+            for step in graph.steps.values()
+            for whose in (step.subjects(setup) if step.scope != "scan" else ())
+            for path in step.more_files(setup, whose)
+        }
+        self.pattern = "|".join(self.makers)
+
+    def inputs(self, wildcards: Any) -> Any:
+        step, whose = next(job for p, job in self.makers.items() if re.fullmatch(p, wildcards.file))
+        record = str(step.record(self.graph.setup, whose))
+        return record if self.graph.job(step, whose).why else ancient(record)

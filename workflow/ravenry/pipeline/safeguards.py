@@ -19,7 +19,7 @@ def _has_results(layout: Layout, scan: str) -> bool:
 
 
 def check_images(cohort: Cohort, layout: Layout, dry_run: bool) -> None:
-    """A new scan without its image is left out. One that has results may be on an unmounted disk."""
+    """A new scan without its image is left out. One with results may be on an unmounted disk."""
     unread = {
         s.name: [p for p in s.inputs.values() if not os.access(p, os.R_OK)] for s in cohort.active
     }

@@ -1,13 +1,16 @@
 """Snakemake's Slurm executor, mended where a run would hang or leave jobs behind."""
 
+import asyncio
 import shutil
 import subprocess
+import time
 from functools import cache
 from typing import Any
 
 import snakemake_executor_plugin_slurm as plugin
 from snakemake.exceptions import WorkflowError
 from snakemake_executor_plugin_slurm.job_status_query import query_job_status
+from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
 
@@ -34,17 +37,27 @@ class Executor(plugin.Executor):
         return super().get_status_command() if _has_accounting() else "squeue"
 
     def run_job(self, job: Any) -> None:
-        if not self.stopping:  # submissions wait in a queue of their own
-            super().run_job(job)
+        try:
+            if not self.stopping:  # submissions wait in a queue of their own
+                super().run_job(job)
+        except Exception as error:  # the plugin's own handler fails for a group of jobs
+            self.report_job_error(SubmittedJobInfo(job), str(error.__context__ or error))
 
     def report_job_error(self, job_info: Any, msg: str | None = None, **details: Any) -> None:
         """A refused first request ends the run. A retry may have grown past what a node has."""
-        if job_info.external_jobid is None and job_info.job.attempt == 1:
+        if refused := job_info.external_jobid is None:
+            Executor.refusal = (msg or "").partition("sbatch call:")[0].strip()
+        if refused and job_info.job.attempt == 1:
             self.stopping = True
-            Executor.refusal = Executor.refusal or (msg or "").partition("sbatch call:")[0].strip()
             self.workflow.scheduler.executor_error_callback(WorkflowError(Executor.refusal))
         else:
             super().report_job_error(job_info, msg=msg, **details)
+
+    async def sleep(self) -> None:
+        """The pause between questions to Slurm grows to minutes, and must not delay the exit."""
+        end = time.monotonic() + self.next_seconds_between_status_checks
+        while self.wait and time.monotonic() < end:
+            await asyncio.sleep(0.2)
 
     def cancel_jobs(self, active_jobs: list[Any]) -> None:
         self.stopping = True

@@ -60,5 +60,6 @@ def write_specifications(plan: Plan) -> None:
         _write(setup.layout.specification("scan", scan), content, jobs, any(j.why for j in jobs))
     others = [name for name, step in plan.steps.items() if step.scope != "scan"]
     jobs = [job for name in others for job in plan.jobs[name].values()]
+    write_run(setup.layout.root, Run(setup))
     content = plan.study | {"hashes": hashes}
     _write(setup.layout.specification("cohort", ""), content, jobs, any(j.why for j in jobs))

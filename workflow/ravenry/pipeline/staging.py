@@ -29,10 +29,11 @@ def start(plan: Plan) -> None:
     remove_placeholders(layout.root)  # those of a run that was killed
     layout.ants_python.unlink(missing_ok=True)  # it may name an environment that has gone
     layout.checked.unlink(missing_ok=True)
-    describe_run(layout, plan.request.settings, plan.hashes)
+    describe_run(layout, plan.request.settings, plan.hashes, changes_files=bool(plan.pending))
     write_specifications(plan)
     if plan.request.conda:
         expose_package(layout.root)
+    plan.started = True
 
 
 def finish(plan: Plan) -> None:

@@ -1,5 +1,8 @@
 """The steps that run once for the cohort, whatever is asked of it."""
 
+from pathlib import Path
+
+from ravenry.outputs.provenance import DESCRIPTIONS
 from ravenry.steps.declarations.scans import has_t1
 from ravenry.steps.step import Files, Setup, Step
 
@@ -11,12 +14,18 @@ def _tables(setup: Setup, _: str) -> Files:
     return {**tables, "sidecars": [table.with_suffix(".json") for table in tables.values()]}
 
 
+def _descriptions(setup: Setup, _: str) -> list[Path]:
+    """No job makes these: every run writes them as it starts."""
+    return [setup.layout.provenance, *(setup.layout.root / name for name in DESCRIPTIONS)]
+
+
 COHORT_STEPS = (
     Step(
         name="tables",
         scope="cohort",
         function="ravenry.steps.tables:run",
         files=_tables,
+        more_files=_descriptions,
         reads=lambda setup: (
             ("measure.record", "features.record") if has_t1(setup) else ("fit.fits",)
         ),
