@@ -77,7 +77,7 @@ def smoothness(bench: Benchmark) -> None:
         else:
             values = np.stack([features(factor, scan) for scan in heads])
             oasis = partial(warp, default_settings(), factor)
-        store = FeatureStore.of(values, space.coarse_count, space.cells)
+        store = FeatureStore.of(values, space.coarse_count, space.bilateral)
         procedure = Procedure.of(store, design, study.settings["learning"])
         ages = procedure.out_of_fold(procedure.repeats(design, np.random.default_rng(0)))
         error = metrics.main_figure(design, ages.mean(axis=0))

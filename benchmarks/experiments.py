@@ -18,7 +18,7 @@ from ravenry.features.store import FeatureStore
 from ravenry.imaging.io import read_image, read_labels, write_image
 from ravenry.imaging.sampling import as_volume, centres, sample
 from ravenry.imaging.synthetic import ATROPHY_CENTRE, Region, before_resizing, random_field
-from ravenry.imaging.volume import Grid, Volume, move
+from ravenry.imaging.volume import Grid, Volume, apply_affine
 from ravenry.inference.design import Design, usable_scans
 from ravenry.learning import metrics
 from ravenry.learning.difference import difference_maps
@@ -44,7 +44,7 @@ SHAM_LENGTH, SHAM_SIZE = 40.0, 0.5  # mm
 
 def store_of(study: Study, features: np.ndarray) -> FeatureStore:
     space = space_of(study)
-    return FeatureStore.of(features, space.coarse_count, space.cells)
+    return FeatureStore.of(features, space.coarse_count, space.bilateral)
 
 
 def procedure_for(study: Study, store: FeatureStore, design: Design, validation: str) -> Procedure:
@@ -120,9 +120,9 @@ def changed_scan(scan: Volume, labels: Volume, change: float, person: int, sham:
     """
     regions = []
     for own, radius, sign in FIVE_REGIONS.values():
-        x, y, z = move(labels.affine, np.array(np.nonzero(np.isin(labels.data, own)), float)).mean(
-            axis=1
-        )
+        x, y, z = apply_affine(
+            labels.affine, np.array(np.nonzero(np.isin(labels.data, own)), float)
+        ).mean(axis=1)
         regions.append(Region((x, y, z), radius, sign * change))
     rng, points = np.random.default_rng([SEED, person, 0]), centres(scan.grid)
     # Up to half a voxel off the grid, so that changed and unchanged places are blurred alike.

@@ -23,13 +23,13 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from ravenry.cohort.terms import Target
-from ravenry.features.blocks import MIN_SPREAD
+from ravenry.features.loops import MIN_SPREAD
 from ravenry.features.store import FeatureStore
 from ravenry.imaging.filters import smooth
 from ravenry.imaging.volume import Volume
 from ravenry.inference.design import Design, prediction_design
 from ravenry.inference.voxelwise import permute_maps
-from ravenry.learning.classifier import Search
+from ravenry.learning.classifier import SearchGrid
 from ravenry.learning.splits import Scheme
 from ravenry.learning.validation import Procedure
 from ravenry.outputs.jobs import Study
@@ -68,7 +68,10 @@ def leave_one_out(study: Study) -> None:
 
     def ours(columns: int | None = None) -> np.ndarray:
         # These equal SVC(C=1, gamma="auto"): our cost is C divided by the width squared.
-        search, scheme = Search((SELECTED,), (4.0,), (0.5,)), Scheme("leave-one-out", inner_folds=0)
+        search, scheme = (
+            SearchGrid((SELECTED,), (4.0,), (0.5,)),
+            Scheme("leave-one-out", inner_folds=0),
+        )
         procedure = Procedure(FeatureStore.of(features[:, None, :columns]), search, scheme)
         return (
             procedure.out_of_fold(procedure.repeats(design, np.random.default_rng(0)))[0, :, 0] > 0

@@ -19,7 +19,7 @@ from ravenry.cohort.settings import default_settings
 from ravenry.features.bilateral import CELL_MM, BilateralCells
 from ravenry.features.store import FeatureStore
 from ravenry.imaging.volume import Volume
-from ravenry.inference.design import Design, curved
+from ravenry.inference.design import Design, with_polynomials
 from ravenry.inference.voxelwise import corrected, permute_maps
 from ravenry.learning.classifier import coarse_features
 from ravenry.learning.kfda import regional_kfda_test
@@ -84,7 +84,7 @@ def p_values(values: np.ndarray, design: Design, seed: int) -> list[float]:
     cells = [CELLS.features([BRAIN.with_data(m.reshape(SHAPE)) for m in own]) for own in maps]
     store = FeatureStore.of(np.concatenate([maps, cells], axis=2), maps.shape[2], CELLS)
     first, options = design.first_rows, {"permutations": 99, "seed": seed}
-    tested = curved(design.take(first))
+    tested = with_polynomials(design.take(first))
     coarse = coarse_features(store, first, tested)
     regions = [part @ part.T for part in np.split(coarse, 6, axis=1)]
     group = regional_kfda_test(coarse @ coarse.T, regions, tested, **options)

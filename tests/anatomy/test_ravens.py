@@ -4,7 +4,7 @@ import pytest
 from ravenry.anatomy.ravens import ravens_maps
 from ravenry.imaging.sampling import as_volume, centres
 from ravenry.imaging.synthetic import Region, before_resizing, random_field
-from ravenry.imaging.volume import Grid, Volume, bounding_grid, move
+from ravenry.imaging.volume import Grid, Volume, apply_affine, bounding_grid
 from ravenry.registration.affine import rotation
 from ravenry.registration.transform import Warp, nodes_around
 
@@ -61,5 +61,5 @@ def test_the_affine_part_counts_and_leaves_no_stripes():
     warp = Warp(affine, Volume(np.zeros((*nodes.shape, 4), np.float32), nodes.affine))
     scan = Grid((60, 60, 60), bounding_grid(BOX * 60 / 64, 1.0).affine)
     (density,) = maps_of([Volume(np.float32(radii(scan) < 22), scan.affine)], warp, 1.0)
-    deep = np.linalg.norm(move(affine, centres(density.grid)), axis=0) < 18
+    deep = np.linalg.norm(apply_affine(affine, centres(density.grid)), axis=0) < 18
     np.testing.assert_allclose(density.data.ravel()[deep], 0.9 * 0.8 * 0.85, rtol=0.02)

@@ -8,7 +8,7 @@ from ravenry.cohort.errors import UnusableScan
 from ravenry.imaging.io import read_image, read_labels
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres, resample, resample_labels
-from ravenry.imaging.volume import Grid, Volume, move
+from ravenry.imaging.volume import Grid, Volume, apply_affine
 from ravenry.registration.affine import align, rotation
 from ravenry.registration.rough import rough_warp
 
@@ -46,7 +46,7 @@ def litres(volume):
 
 def test_a_head_gives_its_true_pose_mask_and_tissues(phantom, clean, template):
     points = centres(template.grid, template.mask.data)[:, ::500]
-    assert np.linalg.norm(move(clean.affine, points) - SIZE * points, axis=0).mean() < 1
+    assert np.linalg.norm(apply_affine(clean.affine, points) - SIZE * points, axis=0).mean() < 1
     truth = {name: resample(volume, clean.gm.grid).data for name, volume in phantom[1].items()}
     assert dice(clean.mask.data, sum(truth.values()) > 0.5) > 0.93
     assert dice(clean.gm.data > 0.5, truth["gm"] > 0.5) > 0.93

@@ -13,7 +13,7 @@ from ravenry.imaging.sampling import centres
 from ravenry.imaging.volume import Grid, Volume
 from ravenry.inference.design import Design
 from ravenry.learning import metrics
-from ravenry.learning.classifier import Search
+from ravenry.learning.classifier import SearchGrid
 from ravenry.learning.difference import difference_maps
 from ravenry.learning.splits import Scheme
 from ravenry.learning.validation import Procedure
@@ -37,8 +37,8 @@ def features(maps):
 def procedure(effect, seed=0):
     rng = np.random.default_rng(seed)
     rows = np.stack([features(noise(rng) + y * np.multiply.outer([1, 0, 0], effect)) for y in Y])
-    store = FeatureStore.of(rows, SPACE.coarse_count, SPACE.cells)
-    return Procedure(store, Search((0,), (30.0,), (8.0,)), Scheme("folds", 5, 1, 3))
+    store = FeatureStore.of(rows, SPACE.coarse_count, SPACE.bilateral)
+    return Procedure(store, SearchGrid((0,), (30.0,), (8.0,)), Scheme("folds", 5, 1, 3))
 
 
 def scores(procedure, design):
@@ -56,7 +56,7 @@ def test_cells_are_means_over_both_sides_and_then_shares():
 
 def test_the_voxel_baseline_sees_only_the_maps():
     maps = np.stack([noise(np.random.default_rng(seed)) for seed in range(4)])
-    store = FeatureStore.of(np.stack(list(map(features, maps))), 1, SPACE.cells)
+    store = FeatureStore.of(np.stack(list(map(features, maps))), 1, SPACE.bilateral)
     centred = (maps - maps.mean(axis=0)).reshape(4, -1)
     np.testing.assert_allclose(store.gram(), centred @ centred.T, atol=1e-3)
 
@@ -88,7 +88,7 @@ def test_the_weighting_does_not_flatter_itself_in_the_inner_folds():
     ours = procedure(0 * BRAIN.data)
     _, (fit,) = ours.fit(Design.from_arrays(Y), np.random.default_rng(0))
     new = np.stack([features(noise(np.random.default_rng(100 + n))).ravel() for n in range(20)])
-    assert np.abs(fit.machine.scores(new, None, None)).max() < 1.5
+    assert np.abs(fit.svm.scores(new, None, None)).max() < 1.5
 
 
 @pytest.mark.parametrize("corner", [(4, 4, 4), (5, 7, 6), (14, 6, 9)])
@@ -97,9 +97,9 @@ def test_a_few_wavelets_do_not_spill_a_change_beyond_its_place(corner):
     changed[tuple(slice(start, start + 4) for start in corner)] = True
     people = [noise(np.random.default_rng(seed)) for seed in range(12)]
     rows = [features(maps * (1 - 0.2 * lost * changed)) for lost in (0, 1) for maps in people]
-    store = FeatureStore.of(np.stack(rows), SPACE.coarse_count, SPACE.cells)
+    store = FeatureStore.of(np.stack(rows), SPACE.coarse_count, SPACE.bilateral)
     design = Design.from_arrays(np.repeat([0, 1], 12), people=np.tile(np.arange(12), 2))
-    ours = Procedure(store, Search((20,), (30.0,), (8.0,)), Scheme("folds", 4, 1, 3))
+    ours = Procedure(store, SearchGrid((20,), (30.0,), (8.0,)), Scheme("folds", 4, 1, 3))
     (problem,), (fit,) = ours.fit(design, np.random.default_rng(0))
     energy = (difference_maps(SPACE, store, problem, fit) ** 2).sum(axis=0)
     assert changed.flat[energy.argmax()]

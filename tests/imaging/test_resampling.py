@@ -6,7 +6,7 @@ from ravenry.imaging.filters import coarsen, convolve, denoise, dilate, erode, s
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres, interleave, resample, sample, sample_labels
 from ravenry.imaging.synthetic import Region, before_resizing
-from ravenry.imaging.volume import Volume, move
+from ravenry.imaging.volume import Volume, apply_affine
 
 
 def random_volume(seed):
@@ -20,7 +20,7 @@ def random_volume(seed):
 def test_sampling_agrees_with_scipy(seed):
     rng, volume = random_volume(seed)
     indices = rng.uniform(-2, 16, (3, 500))
-    points = move(volume.affine, indices).astype(np.float32)
+    points = apply_affine(volume.affine, indices).astype(np.float32)
     inside = ((indices > -0.5) & (indices < np.array(volume.data.shape)[:, None] - 0.5)).all(0)
     expected = ndimage.map_coordinates(volume.data, indices, order=1, mode="nearest")
     np.testing.assert_allclose(sample(volume, points, extend=True), expected, atol=1e-4)

@@ -113,4 +113,4 @@ def test_arrays_need_a_row_for_each_value_of_the_target(name):
 
 def test_curves_are_added_once():
     design = Design.from_arrays(np.arange(90) % 2, covariates=np.arange(90))
-    assert designs.curved(designs.curved(design)).covariates.shape == (90, 3)
+    assert designs.with_polynomials(designs.with_polynomials(design)).covariates.shape == (90, 3)

@@ -14,13 +14,13 @@ from ravenry.cohort.errors import InputError
 from ravenry.features.store import FeatureStore
 from ravenry.inference.design import Design
 from ravenry.learning import baselines, metrics
-from ravenry.learning.classifier import Search
+from ravenry.learning.classifier import SearchGrid
 from ravenry.learning.estimators import QSelector
 from ravenry.learning.relabelling import relabellings, too_few_relabellings
 from ravenry.learning.splits import Scheme
 from ravenry.learning.validation import Procedure
 
-SEARCH = Search((0, 5, 50), (1.0, 10.0), (1.0, 4.0))
+SEARCH = SearchGrid((0, 5, 50), (1.0, 10.0), (1.0, 4.0))
 SCHEME = Scheme(folds=5, repeats=1, inner_folds=3)
 SCHEMES = ["folds", "leave-one-out", "leave-pair-out", "leave-site-out"]
 
@@ -37,7 +37,9 @@ def test_leave_one_out_equals_a_scikit_learn_pipeline():
     X[y, 0, :20] += 1
     # A width of a half is scikit-learn's gamma="auto", and the cost counts in widths squared.
     procedure = Procedure(
-        FeatureStore.of(X), Search((40,), (4.0,), (0.5,)), Scheme("leave-one-out", inner_folds=0)
+        FeatureStore.of(X),
+        SearchGrid((40,), (4.0,), (0.5,)),
+        Scheme("leave-one-out", inner_folds=0),
     )
     ours = procedure.out_of_fold(procedure.repeats(Design.from_arrays(y), rng))[0, :, 0]
     peer = make_pipeline(
@@ -187,7 +189,7 @@ def test_groups_of_one_mean_age_but_unequal_spread_do_not_beat_chance_by_ageing(
         X = rng.normal(size=(60, 1, 20)) + np.abs(age)[:, None, None]
         design = Design.from_arrays(y, covariates=age)
         procedure = Procedure(
-            FeatureStore.of(X), Search((0,), (1.0,), (1.0,)), Scheme("folds", 3, 1, 0)
+            FeatureStore.of(X), SearchGrid((0,), (1.0,), (1.0,)), Scheme("folds", 3, 1, 0)
         )
         first = procedure.out_of_fold(procedure.repeats(design, rng))[0]
         p.append(procedure.permutation_test(design, design.first_rows, first, 19, rng).p_value)
@@ -251,7 +253,7 @@ def test_accuracy_p_is_uniform_with_rescans_a_confounded_site_and_unequal_groups
         X = X * (1 + site[:, None, None]) + 2 * site[:, None, None]
         procedure = Procedure(
             FeatureStore.of(X),
-            Search((5,), (1.0,), (1.0,)),
+            SearchGrid((5,), (1.0,), (1.0,)),
             Scheme(folds=3, repeats=1, inner_folds=0),
         )
         p.append(procedure.permutation_test(design, design.first_rows, None, 9, rng).p_value)

@@ -153,7 +153,7 @@ def test_the_coarse_features_are_those_of_the_whole_store_to_the_bit(everyone, t
     space = replace(space, grid=load_template(everyone.layout.template).grid.at(4))
     paths = [everyone.layout.scan(scan).features for scan in design.scans]
     coarse = kfda._coarse_store(everyone, design, space)
-    with read_store(paths, tmp_path / "scratch", space.coarse_count, space.cells) as whole:
+    with read_store(paths, tmp_path / "scratch", space.coarse_count, space.bilateral) as whole:
         assert len(coarse.mean) < len(whole.mean) / 2
         np.testing.assert_array_equal(coarse.take(coarse.coarse), whole.take(whole.coarse))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import yaml
 
-from ravenry.anatomy.quality import FIGURES, failures
+from ravenry.anatomy.quality import QC_METRICS, failures
 from ravenry.cohort.errors import UnusableScan
 from ravenry.imaging.compiled import use_threads
 from ravenry.imaging.filters import coarsen
@@ -95,7 +95,7 @@ def test_the_warps_figures_fall_with_a_misplaced_warp_and_follow_a_squeeze(job, 
     wrong = Warp.after(affine, Volume(field, grid.affine))
     figures = measure._warp_figures(wrong.pull(brain, grid), wrong, affine, template)
     assert read_json(job.files.record("measure"))["qc"]["template_fit"] > 0.9
-    assert figures["template_fit"] < FIGURES["template_fit"].usable[0]
+    assert figures["template_fit"] < QC_METRICS["template_fit"].usable[0]
     assert [figures["jacobian_min"], figures["jacobian_max"]] == pytest.approx([0.5, 1.5], abs=0.02)
 
 

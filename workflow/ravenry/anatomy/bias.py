@@ -3,7 +3,7 @@
 import numpy as np
 
 from ravenry.imaging.sampling import sample
-from ravenry.imaging.volume import Volume, bounding_grid, move
+from ravenry.imaging.volume import Volume, apply_affine, bounding_grid
 
 BIN_MM = 8.0  # points are pooled in cubes of this side, which makes the fit cheap
 SHORTEST_WAVE_MM = 70.0
@@ -19,12 +19,12 @@ class BiasModel:
 
     def __init__(self, points: np.ndarray, to_template: np.ndarray) -> None:
         self.points = points
-        aligned = move(to_template, points)
+        aligned = apply_affine(to_template, points)
         inside = bounding_grid(aligned, BIN_MM)
         # Cosines are flat at the ends of their box, so it reaches well past the brain.
         bins = inside.window(tuple(slice(-4, size + 4) for size in inside.shape))
         self.shape, self.affine = bins.shape, np.linalg.solve(to_template, bins.affine)
-        indices = np.rint(move(np.linalg.inv(bins.affine), aligned)).astype(int)
+        indices = np.rint(apply_affine(np.linalg.inv(bins.affine), aligned)).astype(int)
         self.bin_of_point = np.ravel_multi_index(tuple(indices), bins.shape)
         self.cosines, frequencies = [], []
         for size in bins.shape:

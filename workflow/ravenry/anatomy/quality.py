@@ -36,7 +36,7 @@ class QcMetric:
     usable: tuple[float, float] = (-np.inf, np.inf)
 
 
-FIGURES = {
+QC_METRICS = {
     "template_fit": QcMetric(
         "Template fit", "", "Correlation of the warped brain with the template.",
         LOW, 0.02, sound=(0.7, np.inf), usable=(0.6, np.inf),
@@ -91,14 +91,14 @@ def _beyond(metric: QcMetric, value: float, limits: tuple[float, float]) -> str 
 
 def failures(values: dict[str, float]) -> list[str]:
     """Why a scan with these figures and volumes cannot be used; empty for most."""
-    found = (_beyond(metric, values[name], metric.usable) for name, metric in FIGURES.items())
+    found = (_beyond(metric, values[name], metric.usable) for name, metric in QC_METRICS.items())
     return [reason for reason in found if reason]
 
 
 def _deviations(qc: pd.DataFrame) -> pd.DataFrame:
     """Robust standard deviations from the cohort's median, towards each figure's bad side."""
     scores = qc[[]].copy()
-    for name, metric in FIGURES.items():
+    for name, metric in QC_METRICS.items():
         if metric.least_spread is not None and name in qc and qc[name].notna().any():
             logs = qc[name].astype(float).clip(lower=1e-6).apply(np.log)
             centred = logs - logs.median()
@@ -118,7 +118,7 @@ def outliers(qc: pd.DataFrame) -> dict[str, str]:
     flagged = {}
     for scan, values in qc.to_dict("index").items():
         reasons = []
-        for name, metric in FIGURES.items():
+        for name, metric in QC_METRICS.items():
             if name in values and (reason := _beyond(metric, values[name], metric.sound)):
                 reasons.append(reason)
             elif unusual.get(scan, {}).get(name):

@@ -14,7 +14,7 @@ from ravenry.imaging.compiled import jit_no_alloc, parallel_for
 from ravenry.imaging.filters import convolve
 from ravenry.imaging.sampling import as_float32, centres, interleave
 from ravenry.imaging.trilinear import affine_point, bracket, trilinear, within
-from ravenry.imaging.volume import Grid, Volume, move
+from ravenry.imaging.volume import Grid, Volume, apply_affine
 from ravenry.registration.transform import Warp
 
 # A template voxel is split until its parts lie at most this many scan voxels apart.
@@ -95,7 +95,7 @@ def ravens_maps(tissues: Sequence[Volume], warp: Warp, inverse: Warp, grid: Grid
     mass *= scan.voxel_volume / grid.voxel_volume
 
     nodes = warp.field.grid
-    indices = move(np.linalg.inv(scan.affine), warp.positions().reshape(3, -1))
+    indices = apply_affine(np.linalg.inv(scan.affine), warp.positions().reshape(3, -1))
     indices = indices.reshape(3, *nodes.shape)
     positions = interleave([*indices, np.maximum(warp.jacobian().data, 1e-3)])
     steps = [
@@ -111,7 +111,9 @@ def ravens_maps(tissues: Sequence[Volume], warp: Warp, inverse: Warp, grid: Grid
 
     # Tissue that no template voxel reaches, as beyond the grid's box, goes to the nearest one.
     missed = (coverage < 1e-3) & np.pad(sum(tissue.data for tissue in tissues) > 0, 1)
-    nearest = np.rint(move(np.linalg.inv(grid.affine), inverse(centres(scan, missed)))).astype(int)
+    nearest = np.rint(
+        apply_affine(np.linalg.inv(grid.affine), inverse(centres(scan, missed)))
+    ).astype(int)
     flat = np.ravel_multi_index(tuple(nearest), grid.shape, mode="clip")
     for density, amounts in zip(maps, mass[missed].T, strict=False):
         np.add.at(density.reshape(-1), flat, amounts)

@@ -9,7 +9,7 @@ from ravenry.imaging.compiled import jit_no_alloc, parallel_for
 from ravenry.imaging.filters import smooth
 from ravenry.imaging.sampling import as_volume, centres
 from ravenry.imaging.template import Atlas, Template
-from ravenry.imaging.volume import Volume, bounding_box, move
+from ravenry.imaging.volume import Volume, apply_affine, bounding_box
 from ravenry.outputs.layout import TISSUES
 from ravenry.registration.transform import Warp
 
@@ -79,7 +79,7 @@ def label_scan(
     inside = tissues[GM].data + tissues[WM].data + tissues[CSF].data > 0.5
     gm, wm, csf = (tissue.data[inside] for tissue in tissues)
     main = np.where(csf > 0.5, CSF, np.where(gm >= wm, GM, WM))
-    indices = move(np.linalg.inv(template.grid.affine), inverse(centres(grid, inside)))
+    indices = apply_affine(np.linalg.inv(template.grid.affine), inverse(centres(grid, inside)))
     labels = np.zeros(len(main), np.int32)
     consists = _composition(template, atlas)
     parallel_for(_nearest_region, len(main), atlas.labels.data, consists, indices, main, labels)

@@ -19,7 +19,7 @@ from ravenry.imaging.filters import MAD_TO_SD, coarsen, denoise, dilate, erode
 from ravenry.imaging.sampling import as_volume, centres, interleave, sample
 from ravenry.imaging.template import Template
 from ravenry.imaging.trilinear import LANES
-from ravenry.imaging.volume import Box, Grid, Volume, move
+from ravenry.imaging.volume import Box, Grid, Volume, apply_affine
 from ravenry.registration.affine import align
 from ravenry.registration.rough import rough_warp
 from ravenry.registration.transform import Warp
@@ -165,7 +165,9 @@ def _share_cut_off(scan: Volume, affine: np.ndarray, template: Template, strippe
     if not stripped:
         seen = erode(seen, OUTLINE_MM, scan.grid.spacing)
     # The warp would squeeze the template into whatever the image shows, so use only the affine.
-    brain = move(affine, centres(template.grid.at(4.0), coarsen(template.mask, 4.0).data > 0.5))
+    brain = apply_affine(
+        affine, centres(template.grid.at(4.0), coarsen(template.mask, 4.0).data > 0.5)
+    )
     return float(np.mean(sample(scan.with_data(seen), brain) < 0.5))
 
 

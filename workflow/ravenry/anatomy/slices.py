@@ -14,7 +14,7 @@ MARGIN_MM = 8  # shows the skull
 WHITE = 200  # the grey level of white matter
 
 
-def cut(
+def slice_views(
     grid: Grid, layers: dict[str, tuple[Volume, float]], mapping: Callable = np.asarray
 ) -> dict[str, np.ndarray]:
     """Upright uint8 pictures, named `<view>_<layer>`, of the images at the three VIEWS.

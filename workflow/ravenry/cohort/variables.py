@@ -17,7 +17,7 @@ FEWEST_TO_JUDGE = 5  # ordinary values, before another can be called a code for 
 FEW_LEVELS, FEWEST_PER_LEVEL = 5, 3
 
 
-def meaning(text: str) -> float | str:
+def class_key(text: str) -> float | str:
     """A key that all spellings of one class share: 1 is 1.0, and letter case does not count."""
     number = parse_number(text, ".")
     return text.casefold() if number is None else number
@@ -138,7 +138,7 @@ class Column:
         meanings: dict[str, object] = {}
         for scan, raw in self.texts.items():
             text = " ".join(unicodedata.normalize("NFC", raw).split())
-            meanings[scan] = meaning(text)
+            meanings[scan] = class_key(text)
             spellings[meanings[scan]][text] += 1
         usual = {key: seen.most_common(1)[0][0] for key, seen in spellings.items()}
         return {scan: usual[key] for scan, key in meanings.items()}

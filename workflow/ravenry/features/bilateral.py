@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ravenry.imaging.rebin import rebin
-from ravenry.imaging.volume import Grid, Volume, bounding_grid, move
+from ravenry.imaging.volume import Grid, Volume, apply_affine, bounding_grid
 
 CELL_MM = 8.0
 LEAST_FILLED = 0.05  # a cell is kept if the brain fills more than this share of it
@@ -30,7 +30,7 @@ class BilateralCells:
 
     @classmethod
     def of(cls, brain: Volume) -> BilateralCells:
-        points = move(brain.affine, np.array(np.nonzero(brain.data), float))
+        points = apply_affine(brain.affine, np.array(np.nonzero(brain.data), float))
         midline = points[0].mean()
         reach = np.ceil(np.abs(points[0] - midline).max() / CELL_MM) * CELL_MM
         corners = np.stack([points.min(axis=1), points.max(axis=1)], axis=1)

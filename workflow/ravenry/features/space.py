@@ -27,7 +27,7 @@ class FeatureSpace:
 
     grid: Grid
     basis: WaveletBasis
-    cells: BilateralCells
+    bilateral: BilateralCells
 
     @classmethod
     def of(cls, template: Template, settings: Settings) -> FeatureSpace:
@@ -56,8 +56,8 @@ class FeatureSpace:
     def features(self, maps: Iterable[Volume]) -> np.ndarray:
         """The features of one scan's RAVENS maps, in the order of TISSUES."""
         inside = [rebin(volume, self.grid).data * self.basis.mask for volume in maps]
-        cells = self.cells.features([Volume(each, self.grid.affine) for each in inside])
-        return np.hstack([np.stack([self.basis.forward(each) for each in inside]), cells])
+        bilateral = self.bilateral.features([Volume(each, self.grid.affine) for each in inside])
+        return np.hstack([np.stack([self.basis.forward(each) for each in inside]), bilateral])
 
     def map(self, row: np.ndarray) -> np.ndarray:
         """One tissue's map on `grid`, from the wavelets among its features."""

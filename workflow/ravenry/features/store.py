@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ravenry.features.bilateral import BilateralCells
-from ravenry.features.blocks import gather
+from ravenry.features.loops import gather
 
 MEMORY_BYTES = 2**30
 CHUNK_BYTES = 2**27
@@ -33,7 +33,7 @@ class FeatureStore:
     scans: int
     tissues: int
     coarse_count: int
-    cells: BilateralCells | None = None
+    bilateral: BilateralCells | None = None
     rows: np.ndarray | None = None
 
     @classmethod
@@ -41,13 +41,13 @@ class FeatureStore:
         cls,
         features: np.ndarray,
         coarse_count: int | None = None,
-        cells: BilateralCells | None = None,
+        bilateral: BilateralCells | None = None,
     ) -> FeatureStore:
         """From (scans, tissues, features a tissue). By default all features count as coarse."""
         scans, tissues, size = features.shape
         values = np.empty((tissues * size, scans), np.float32)
         mean = _transpose_and_centre(features.reshape(scans, -1), values)
-        return cls(values, mean, scans, tissues, coarse_count or size, cells)
+        return cls(values, mean, scans, tissues, coarse_count or size, bilateral)
 
     def only(self, rows: np.ndarray) -> FeatureStore:
         """A view of these scans of the source. `mean` and `scans` stay the source's."""
@@ -59,7 +59,7 @@ class FeatureStore:
 
     @property
     def wavelet_count(self) -> int:
-        return self.per_tissue - (self.cells.size if self.cells else 0)
+        return self.per_tissue - (self.bilateral.size if self.bilateral else 0)
 
     @cached_property
     def coarse(self) -> np.ndarray:
@@ -69,7 +69,7 @@ class FeatureStore:
     @cached_property
     def unranked(self) -> np.ndarray:
         """The indices of the features that are used whole: the bilateral, or else coarse, ones."""
-        if self.cells is None:
+        if self.bilateral is None:
             return self.coarse
         return self._of_each_tissue(self.wavelet_count, self.per_tissue)
 
@@ -134,7 +134,7 @@ def _transpose_and_centre(by_scan: np.ndarray, values: np.ndarray) -> np.ndarray
 
 @contextmanager
 def read_store(
-    paths: Sequence[Path], scratch: Path, coarse_count: int, cells: BilateralCells | None = None
+    paths: Sequence[Path], scratch: Path, coarse_count: int, bilateral: BilateralCells | None = None
 ) -> Iterator[FeatureStore]:
     """A store of each scan's (tissues, features a tissue) .npy file.
 
@@ -159,7 +159,7 @@ def read_store(
                 if not in_memory:
                     file.write(part.data)
         yield FeatureStore(
-            values if in_memory else scratch, mean, scans, tissues, coarse_count, cells
+            values if in_memory else scratch, mean, scans, tissues, coarse_count, bilateral
         )
     finally:
         scratch.unlink(missing_ok=True)

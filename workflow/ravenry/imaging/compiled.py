@@ -102,7 +102,7 @@ _threads = 1
 
 
 def use_threads(count: int) -> None:
-    """Set how many threads `parallel_for` and `each` use in this process."""
+    """Set how many threads `parallel_for` and `parallel_map` use in this process."""
     global _threads
     _threads = count
 
@@ -141,6 +141,6 @@ def parallel_for(function: Callable, length: int, *arguments: Any) -> None:
             helper.result()
 
 
-def each(function: Callable, items: Any) -> list:
+def parallel_map(function: Callable, items: Any) -> list:
     """`map` on all threads, for work that releases the GIL."""
     return list((map if _single_threaded() else _pool(_threads).map)(function, items))

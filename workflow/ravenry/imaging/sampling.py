@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ravenry.imaging.compiled import each, jit_no_alloc, parallel_for
+from ravenry.imaging.compiled import jit_no_alloc, parallel_for, parallel_map
 from ravenry.imaging.trilinear import LANES, affine_point, trilinear, within
 from ravenry.imaging.volume import Grid, Volume
 
@@ -126,7 +126,7 @@ def evaluate_on_grid(function: Callable[[np.ndarray], np.ndarray], grid: Grid) -
         for lane, channel in enumerate(np.atleast_2d(values)):
             flat[:, lane] = channel
 
-    each(fill, range(0, grid.shape[0], planes))
+    parallel_map(fill, range(0, grid.shape[0], planes))
     return Volume(data, grid.affine)
 
 

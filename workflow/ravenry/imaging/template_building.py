@@ -20,7 +20,7 @@ from ravenry.imaging.volume import Grid, Volume
 
 SIDES = {"L": "Left ", "R": "Right "}
 MARGIN_MM = 5
-BLOCK_MM = 8  # the box is a whole number of the coarsest registration voxels
+BOX_STEP_MM = 8  # the box is a whole number of the coarsest registration voxels
 ON_BRAIN = 0.8  # the least share of an atlas; some reach a little past the cortex
 BRAIN_LITRES = (0.7, 2.8)
 # Intensity alone cannot tell these apart, and the template's own priors are half-hearted there.
@@ -100,7 +100,7 @@ def _grid_around(t1: Volume) -> Grid:
             f"template.t1 fills {litres:.1f} litres: it must be an adult brain without the head"
         )
     low, high = brain.min(axis=1), brain.max(axis=1)
-    shape = (np.ceil((high - low + 1 + 2 * MARGIN_MM) / BLOCK_MM) * BLOCK_MM).astype(int)
+    shape = (np.ceil((high - low + 1 + 2 * MARGIN_MM) / BOX_STEP_MM) * BOX_STEP_MM).astype(int)
     affine = np.eye(4)
     affine[:3, 3] = np.floor((low + high - shape + 1) / 2)
     return Grid(tuple(shape.tolist()), affine)

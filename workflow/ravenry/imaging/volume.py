@@ -50,11 +50,11 @@ class Grid:
     def corners(self) -> np.ndarray:
         """The outer corners of the box, (3, 8)."""
         indices = np.indices((2, 2, 2)).reshape(3, -1) * np.array(self.shape)[:, None] - 0.5
-        return move(self.affine, indices)
+        return apply_affine(self.affine, indices)
 
     def box_around(self, points: np.ndarray) -> Box:
         """The indices that enclose points (3, n), as far as the grid goes."""
-        indices = move(np.linalg.inv(self.affine), points)
+        indices = apply_affine(np.linalg.inv(self.affine), points)
         low = np.maximum(np.floor(indices.min(axis=1)), 0).astype(int)
         high = np.minimum(np.ceil(indices.max(axis=1)) + 1, self.shape).astype(int)
         return tuple(map(slice, low.tolist(), high.tolist(), strict=True))
@@ -92,7 +92,7 @@ class Volume:
         return Volume(orientations.apply_orientation(self.data, change), affine)
 
 
-def move(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+def apply_affine(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Apply a (4, 4) affine to points (3, n), keeping their precision."""
     moved = matrix[:3, :3].astype(points.dtype) @ points
     moved += matrix[:3, 3:].astype(points.dtype)

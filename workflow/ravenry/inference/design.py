@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 FEWEST_IN_A_GROUP = 3
 FEWEST_FOR_REGRESSION = 6
 MOST_LEVELS = 5  # a covariate with more values is continuous
-PEOPLE_A_COLUMN = 8  # squares and cubes are added only while each column has this many people
+PEOPLE_PER_COLUMN = 8  # squares and cubes are added only while each column has this many people
 # A group with such a name comes first, which makes the patients the positive class.
 REFERENCE_NAMES = frozenset(
     {"control", "controls", "ctrl", "ctl", "con", "hc", "cn", "nc", "healthy", "normal"}
@@ -213,10 +213,12 @@ def testing_design(
     if icv and ICV not in (*covariates, target.column):
         covariates.append(ICV)
     available = usable_scans(study) if scans is None else scans
-    return curved(_design(study, target, available, covariates, study.settings["tests"]["session"]))
+    return with_polynomials(
+        _design(study, target, available, covariates, study.settings["tests"]["session"])
+    )
 
 
-def curved(design: Design) -> Design:
+def with_polynomials(design: Design) -> Design:
     """The design with the squares, and then the cubes, of its continuous covariates added.
 
     Without them, a curved effect of age would look like a difference between groups of unequal age.
@@ -227,7 +229,7 @@ def curved(design: Design) -> Design:
     continuous = [len(np.unique(column)) > MOST_LEVELS for column in design.covariates.T]
     scores = standardised(design.covariates[:, continuous])
     for power in (2, 3):
-        if len(design) >= PEOPLE_A_COLUMN * (design.nuisance.shape[1] + scores.shape[1]):
+        if len(design) >= PEOPLE_PER_COLUMN * (design.nuisance.shape[1] + scores.shape[1]):
             wider = replace(design, covariates=np.hstack([design.covariates, scores**power]))
             if wider.contrast.shape == design.contrast.shape:
                 design = wider
@@ -238,7 +240,7 @@ def for_testing(design: Design) -> Design:
     """The design with its squares and cubes. Raises ValueError unless it has one row a person."""
     if len(design.first_rows) < len(design):
         raise ValueError("The test takes one row a person.")
-    return curved(design)
+    return with_polynomials(design)
 
 
 def _design(

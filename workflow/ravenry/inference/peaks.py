@@ -6,7 +6,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from ravenry.imaging.template import Atlas
-from ravenry.imaging.volume import Volume, move
+from ravenry.imaging.volume import Volume, apply_affine
 
 PEAK_SEPARATION = 8.0  # mm
 MOST_PEAKS = 30
@@ -18,7 +18,7 @@ class RegionNames:
 
     def __init__(self, atlas: Atlas) -> None:
         labelled = np.nonzero(atlas.labels.data)
-        points = move(atlas.labels.affine, np.array(labelled, float)).T
+        points = apply_affine(atlas.labels.affine, np.array(labelled, float)).T
         self._tree = KDTree(points, balanced_tree=False, compact_nodes=False)
         self._labels, self._names = atlas.labels.data[labelled], atlas.names
 
@@ -52,6 +52,6 @@ def find_peaks(heights: Volume, names: RegionNames) -> tuple[tuple[np.ndarray, .
     """The highest positive local maxima: their indices, and a table of x, y, z and region."""
     reach = max(round(PEAK_SEPARATION / heights.grid.spacing.mean()), 1)
     indices = local_maxima(heights.data, reach, MOST_PEAKS).T
-    points = move(heights.affine, indices.astype(float)).T
+    points = apply_affine(heights.affine, indices.astype(float)).T
     table = pd.DataFrame(points.round(1), columns=["x", "y", "z"]).assign(region=names(points))
     return tuple(indices), table

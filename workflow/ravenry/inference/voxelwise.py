@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ravenry.imaging.compiled import each, jit
+from ravenry.imaging.compiled import jit, parallel_map
 from ravenry.inference.design import Design, for_testing
 from ravenry.inference.permutations import p_values, permutation_orders
 from ravenry.inference.tfce import enhance, neighbours_of
@@ -76,7 +76,7 @@ def permute_maps(
         statistics = _statistics(read, voxels, design, orders[start : start + step])
         if start == 0:
             observed = statistics[0].copy()
-        maxima += each(
+        maxima += parallel_map(
             lambda row: (np.abs(row).max(initial=0), enhance(row, neighbours).max(initial=0)),
             statistics,
         )
@@ -128,7 +128,7 @@ def _statistics(
         projections = (columns @ units).reshape(permuted.shape[1], len(orders), -1)
         _fill_statistics(projections, tested, residual_df, statistics, start)
 
-    each(fill, range(0, voxels, VOXELS_AT_ONCE))
+    parallel_map(fill, range(0, voxels, VOXELS_AT_ONCE))
     return statistics
 
 

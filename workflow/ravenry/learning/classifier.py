@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ravenry.features.bilateral import BilateralCells
-from ravenry.features.blocks import standardise
+from ravenry.features.loops import standardise
 from ravenry.features.store import FeatureStore
 from ravenry.imaging.filters import smooth_voxels
 from ravenry.inference.design import Design
@@ -29,7 +29,7 @@ PILOT_COST = 30.0  # C of the linear fit that gives relevance, for a kernel of m
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchGrid:
     """The hyperparameters that the inner folds choose from.
 
     Feature counts are for each tissue, and kernel widths are in root-mean-square distances between
@@ -87,7 +87,7 @@ class Fit:
 
     SETTINGS = ("feature_count", "cost", "kernel_width")
 
-    machine: KernelSVM
+    svm: KernelSVM
     support_rows: np.ndarray
     scores: np.ndarray
     feature_count: int
@@ -141,7 +141,7 @@ class _Standardised:
 
         The relevance is the local mean of the squared weights of a ridge regression on `rows`.
         """
-        if store.cells is None:
+        if store.bilateral is None:
             return self
         own = np.flatnonzero(rows)
         kernel, pilot = self._linear_kernel[np.ix_(own, own)], np.zeros(len(rows), np.float32)
@@ -149,7 +149,7 @@ class _Standardised:
             kernel, problem.y[own], problem.weights(own), np.array([PILOT_COST])
         )[0][0]
         weights = pilot @ self.values
-        relevance = _local_means(store.cells, (weights / (np.abs(weights).max() or 1)) ** 2)
+        relevance = _local_means(store.bilateral, (weights / (np.abs(weights).max() or 1)) ** 2)
         return replace(
             self,
             values=self.values * relevance,
@@ -171,7 +171,7 @@ class _Standardised:
             yield squared_distances(gram) / self.typical_squared_distance(stop)
 
 
-def fit_svms(store: FeatureStore, problems: list[Problem], search: Search) -> Iterator[Fit]:
+def fit_svms(store: FeatureStore, problems: list[Problem], search: SearchGrid) -> Iterator[Fit]:
     """Rank, tune and fit for each problem. Only its training scans' targets are ever read."""
     counts = sorted(
         {min(count, store.wavelet_count) for count in search.feature_counts} - {UNRANKED}
@@ -222,7 +222,11 @@ def _kernel(distances: np.ndarray, width: float) -> np.ndarray:
 
 
 def _fit(
-    store: FeatureStore, problem: Problem, search: Search, counts: list[int], ranking: np.ndarray
+    store: FeatureStore,
+    problem: Problem,
+    search: SearchGrid,
+    counts: list[int],
+    ranking: np.ndarray,
 ) -> Fit:
     """Choose the features, width and cost in the inner folds, and fit the whole training set."""
     split, widths = problem.split, search.kernel_widths

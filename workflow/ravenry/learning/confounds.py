@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ravenry.features.blocks import MIN_SPREAD, remove_confounds
+from ravenry.features.loops import MIN_SPREAD, remove_confounds
 from ravenry.inference.design import Design
 
 FEWEST_AT_A_SITE = 3
@@ -57,7 +57,7 @@ class Confounds:
     squared residuals over their pooled variance). `sites` are from `Regressors.harmonised_sites`.
     """
 
-    coding: Regressors
+    encoder: Regressors
     regressors: np.ndarray
     pseudoinverse: np.ndarray
     sites: np.ndarray
@@ -74,19 +74,19 @@ class Confounds:
         sizes = sizes * enough if enough.any() else np.eye(site_count)[0]
         known = design.covariates[train]
         spreads = np.where(np.ptp(known, axis=0) > 0, known.std(axis=0), np.inf)
-        coding = Regressors(sizes / sizes.sum(), known.mean(axis=0), 1 / spreads)
+        encoder = Regressors(sizes / sizes.sum(), known.mean(axis=0), 1 / spreads)
 
-        regressors = coding(design.sites, design.covariates)
+        regressors = encoder(design.sites, design.covariates)
         pseudoinverse = np.zeros(regressors.shape[::-1], np.float32)
         pseudoinverse[:, train] = np.linalg.pinv(regressors[train].astype(float), rcond=1e-5)
-        sites = coding.harmonised_sites(design.sites)
-        priors = np.zeros((coding.harmonised, 2), np.float32)
-        if coding.harmonised:
+        sites = encoder.harmonised_sites(design.sites)
+        priors = np.zeros((encoder.harmonised, 2), np.float32)
+        if encoder.harmonised:
             squares = (sample[train] - regressors[train] @ (pseudoinverse @ sample)) ** 2
             pooled = squares.mean(axis=0)
             relative = squares[:, pooled > MIN_SPREAD**2] / pooled[pooled > MIN_SPREAD**2]
             priors[:] = [_scale_prior(relative[sites[train] == site]) for site in range(site_count)]
-        return cls(coding, regressors, pseudoinverse, sites, train, priors)
+        return cls(encoder, regressors, pseudoinverse, sites, train, priors)
 
     def remove(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Adjust (scans, features) in place, and return the effects and gains that were fitted."""

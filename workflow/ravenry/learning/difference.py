@@ -25,7 +25,7 @@ def mean_path(problem: Problem, fit: Fit) -> np.ndarray:
     paths from the higher side are reversed. In a regression, each scan moves towards the middle by
     the standard deviation of the scores. The result is in the features' own, unstandardised units.
     """
-    svm, start = fit.machine, fit.scores[fit.support_rows]
+    svm, start = fit.svm, fit.scores[fit.support_rows]
     trained, y = fit.scores[problem.split.train], problem.y[problem.split.train]
     if problem.regression:
         gap = trained.std()
@@ -72,7 +72,7 @@ def difference_maps(
 
     The inverse transform is linear, so it is applied to the mean path and not to each.
     """
-    change = _in_rows(store, fit.machine.features, mean_path(problem, fit))
+    change = _in_rows(store, fit.svm.features, mean_path(problem, fit))
     here = _squared_difference(space, store, problem)
     if fit.relevance is None:
         maps, elsewhere = space.maps(change), smooth(here, WAVELET_REACH)
@@ -80,7 +80,7 @@ def difference_maps(
         cells, usual = np.s_[:, store.wavelet_count :], store.mean.reshape(change.shape)
         maps = _on_both_sides(space, change[cells], usual[cells])
         mirror = np.diag([-1.0, 1, 1, 1])
-        mirror[0, 3] = 2 * space.cells.grid.corners()[0].mean()
+        mirror[0, 3] = 2 * space.bilateral.grid.corners()[0].mean()
         elsewhere = resample(here, space.grid, mirror, extend=True)
     # A wavelet does not tell where in its extent a change lies, nor a bilateral cell on which side.
     # So favour the places where the maps themselves differ more than in the alternatives.
@@ -101,7 +101,7 @@ def _on_both_sides(space: FeatureSpace, change: np.ndarray, usual: np.ndarray) -
 
     `usual` has the cohort's mean features, by which a change of share becomes one of density.
     """
-    (densities, shares), cells = np.split(change, 2, axis=1), space.cells
+    (densities, shares), cells = np.split(change, 2, axis=1), space.bilateral
     half = np.zeros((len(change), *cells.kept.shape), np.float32)
     half[:, cells.kept] = (densities + shares * usual[:, : cells.size // 2].sum(axis=0)) / 2
     both = np.concatenate([half, half[:, ::-1]], axis=1)

@@ -7,7 +7,7 @@ two standard deviations of the target.
 
 import numpy as np
 
-from ravenry.features import blocks
+from ravenry.features import loops
 from ravenry.features.store import FeatureStore
 from ravenry.learning.problems import Problem
 from ravenry.learning.splits import Split
@@ -23,7 +23,7 @@ def q_values(features: np.ndarray, y: np.ndarray, *, regression: bool = False) -
     block = np.zeros((scans + 1, features.shape[1]), np.float32)
     block[:scans] = features - features.mean(axis=0)
     with np.errstate(divide="ignore"):
-        return 1 / blocks.merits(block, quartets, values, sizes[-1], regression)
+        return 1 / loops.merits(block, quartets, values, sizes[-1], regression)
 
 
 def best_features(store: FeatureStore, problems: list[Problem], count: int) -> np.ndarray:
@@ -37,7 +37,7 @@ def best_features(store: FeatureStore, problems: list[Problem], count: int) -> n
     confounds = (
         _stacked([problem.confounds.arrays for problem in problems if problem.confounds]) or None
     )
-    sets, capacity = (len(problems), folds + 1), 2 * count + blocks.BATCH
+    sets, capacity = (len(problems), folds + 1), 2 * count + loops.BATCH
     best = np.empty((*sets, count, store.tissues), np.int32)
     for tissue in range(store.tissues):
         values = np.zeros((*sets, capacity), np.float32)
@@ -45,7 +45,7 @@ def best_features(store: FeatureStore, problems: list[Problem], count: int) -> n
         states = np.tile(np.array([0, -1], np.float32), (*sets, 1))
         for first, chunk in store.chunks(tissue):
             lists = values, features, states
-            blocks.screen(chunk, first, layouts, problems[0].regression, confounds, lists)
+            loops.screen(chunk, first, layouts, problems[0].regression, confounds, lists)
         values[np.arange(capacity) >= states[..., :1]] = -1
         # Positive floats sort as their bits do. With the merit in the high half of an integer and
         # the feature in the low half, one sort ranks by merit and breaks ties by feature.
@@ -61,7 +61,7 @@ def _fold_layout(problem: Problem, folds: int) -> tuple[np.ndarray, np.ndarray, 
     sizes of the training set without each fold and whole. An incomplete quartet is filled with the
     index one past the last scan, which is a row of zeros.
     """
-    scans, train, at_once = len(problem.y), problem.split.train, blocks.ROWS_AT_ONCE
+    scans, train, at_once = len(problem.y), problem.split.train, loops.ROWS_AT_ONCE
     y = problem.y - problem.y[train].mean()
     sides = np.zeros(scans, int) if problem.regression else problem.y.astype(int)
     quartets = np.full((scans // at_once + 2 * folds, at_once + 2), -1)

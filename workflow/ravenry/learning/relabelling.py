@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from ravenry.inference.design import Design, curved, standardised
+from ravenry.inference.design import Design, standardised, with_polynomials
 from ravenry.inference.permutations import SIGNIFICANT, conditional_permutation
 
 # Only strong enough to keep the fit finite where a covariate separates the groups.
@@ -22,7 +22,9 @@ def relabellings(people: Design, count: int, rng: np.random.Generator) -> Iterat
         np.eye(len(people.classes))[people.y] if people.classes else people.y.reshape(-1, 1)
     )
     adjusted = people.covariates.size
-    parameters = _natural_parameters(curved(people)) if adjusted else np.zeros_like(statistics)
+    parameters = (
+        _natural_parameters(with_polynomials(people)) if adjusted else np.zeros_like(statistics)
+    )
     for _ in range(count):
         order = conditional_permutation(statistics, parameters, people.sites, rng)
         yield replace(people, y=people.y[order])

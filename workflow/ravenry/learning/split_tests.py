@@ -39,7 +39,7 @@ def split_tests(
     seed: int = 0,
     permutations: int = 9999,
 ) -> list[dict[str, Any]]:
-    """The table's five p-values, for each of the outcome's `contrasts`.
+    """The table's five p-values, for each of the outcome's `group_pairs`.
 
     `gram` is X @ X.T, one row a person. Floats in `outcome` are a continuous target, and anything
     else names classes. `covariates` is (n, p), and `curves` adds their squares and cubes.
@@ -57,7 +57,7 @@ def split_tests(
     rows = [
         {"groups": list(groups)}
         | _test_pair(np.asarray(gram, float), design, positive, seed, permutations)
-        for groups, positive in contrasts(design)
+        for groups, positive in group_pairs(design)
         if min(positive.sum(), (~positive).sum()) >= FEWEST_IN_A_GROUP
     ]
     if not rows:
@@ -77,7 +77,7 @@ def split_results(gram: np.ndarray, design: Design, **options: int) -> dict[str,
     return {"split_tests": tables}
 
 
-def contrasts(design: Design) -> Iterator[tuple[tuple[str, str], np.ndarray]]:
+def group_pairs(design: Design) -> Iterator[tuple[tuple[str, str], np.ndarray]]:
     """Pairs of groups, and who is in the second: each class and the rest, or the two halves."""
     if not design.classes:
         median = np.median(design.y)

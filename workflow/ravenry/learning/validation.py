@@ -9,11 +9,11 @@ import numpy as np
 
 from ravenry.cohort.terms import Settings
 from ravenry.features.store import FeatureStore
-from ravenry.imaging.compiled import each
+from ravenry.imaging.compiled import parallel_map
 from ravenry.inference.design import Design
 from ravenry.inference.permutations import PermutationResult
 from ravenry.learning import metrics
-from ravenry.learning.classifier import Fit, Search, fit_svms
+from ravenry.learning.classifier import Fit, SearchGrid, fit_svms
 from ravenry.learning.problems import Problem, contrasts, problems_of
 from ravenry.learning.relabelling import relabellings
 from ravenry.learning.splits import Scheme, Split
@@ -41,7 +41,7 @@ class Procedure:
     """Everything that is learnt from a cohort's features, from the confounds to the calibration."""
 
     store: FeatureStore
-    search: Search
+    search: SearchGrid
     scheme: Scheme
 
     @classmethod
@@ -49,7 +49,7 @@ class Procedure:
         """From the `learning` settings."""
         search = [tuple(learning[name]) for name in ("feature_counts", "costs", "kernel_widths")]
         scheme = [learning[name] for name in ("validation", "folds", "repeats", "inner_folds")]
-        return cls(store, Search(*search), Scheme(*scheme).for_design(design))
+        return cls(store, SearchGrid(*search), Scheme(*scheme).for_design(design))
 
     @cached_property
     def _sample(self) -> np.ndarray:
@@ -69,7 +69,7 @@ class Procedure:
             return np.reshape(list((scorer or self._scores)(problems)), (len(some), count, -1))
 
         step = max(min(PROBLEMS_PER_PASS // count, -(-len(jobs) // FEWEST_PASSES)), 1)
-        scores = np.concatenate(each(run, batched(jobs, step, strict=False)))
+        scores = np.concatenate(parallel_map(run, batched(jobs, step, strict=False)))
         held_out = np.stack([split.test for _, split in jobs])[:, None]
         starts = np.cumsum([0, *(len(splits) for _, splits in repeats[:-1])])
         totals = np.add.reduceat(np.where(held_out, scores, 0), starts)

@@ -15,7 +15,7 @@ from ravenry.imaging.filters import coarsen, dilate, smooth, smooth_voxels
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import centres, interleave, resample, sample
 from ravenry.imaging.template import Template
-from ravenry.imaging.volume import Grid, Volume, bounding_grid, move
+from ravenry.imaging.volume import Grid, Volume, apply_affine, bounding_grid
 
 SEARCH_MM = 8.0
 # Sizes of the brain that the search starts from. The stock template is larger than most people.
@@ -135,7 +135,7 @@ class _Matcher:
             turned = resample(pattern, around, np.linalg.inv(pose)).data
             scores = fft.irfftn(spectrum * fft.rfftn(turned, size).conj(), size)
             centre = (np.array(np.unravel_index(scores.argmax(), size)) + reach) % size
-            pose[:3, 3] += move(scan.affine, centre[:, None].astype(float))[:, 0]
+            pose[:3, 3] += apply_affine(scan.affine, centre[:, None].astype(float))[:, 0]
             found.append((scores.max() / np.linalg.norm(turned), pose))
         found.sort(key=lambda candidate: -candidate[0])
         return [pose for _, pose in found]
@@ -144,7 +144,7 @@ class _Matcher:
         """Inverse-compositional Gauss-Newton steps, over the points that the scan shows."""
         fit = inner_fit = 0.0
         for _ in range(iterations):
-            values, seen = sample(self.both, move(affine, self.points))[:2]
+            values, seen = sample(self.both, apply_affine(affine, self.points))[:2]
             shown = seen > 0.9
             if shown.mean() < 0.3 or values[shown & self.inner].std() < 1e-3:
                 return Alignment(affine, 0.0)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ravenry.imaging.compiled import each
+from ravenry.imaging.compiled import parallel_map
 from ravenry.imaging.filters import convolve, gaussian_taps, smooth_voxels
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.template import Template
@@ -55,7 +55,7 @@ class Anatomy:
 
     def on(self, grid: Grid) -> Anatomy:
         volumes = [Volume(layer, self.grid.affine) for layer in self.layers]
-        return Anatomy(grid, *each(lambda volume: rebin(volume, grid).data, volumes))
+        return Anatomy(grid, *parallel_map(lambda volume: rebin(volume, grid).data, volumes))
 
 
 def edge_types(anatomy: Anatomy) -> list[np.ndarray]:

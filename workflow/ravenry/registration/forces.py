@@ -10,7 +10,7 @@ from operator import call
 
 import numpy as np
 
-from ravenry.imaging.compiled import each, jit_no_alloc, parallel_for
+from ravenry.imaging.compiled import jit_no_alloc, parallel_for, parallel_map
 from ravenry.imaging.filters import convolve, dilate
 from ravenry.imaging.sampling import as_float32
 from ravenry.imaging.trilinear import LANES, trilinear
@@ -253,7 +253,7 @@ class Forces:
     ) -> None:
         self.fixed, self.moving, self.confidence = as_float32(fixed), moving, as_float32(confidence)
         self.weights, self.factor, self.windowed = as_float32(weights), factor, windowed
-        self.inner, self.moments = each(
+        self.inner, self.moments = parallel_map(
             call, (partial(_spans_near, brain, factor), partial(_box_moments, fixed[0]))
         )
         self.outer = _widened(self.inner, RADIUS)

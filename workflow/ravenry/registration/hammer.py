@@ -6,7 +6,7 @@ from operator import call
 
 import numpy as np
 
-from ravenry.imaging.compiled import each
+from ravenry.imaging.compiled import parallel_map
 from ravenry.imaging.filters import coarsen, convolve, smooth, smooth_voxels
 from ravenry.imaging.sampling import interleave, resample
 from ravenry.imaging.template import Template
@@ -90,7 +90,7 @@ def _attributes(anatomy: Anatomy, level: Level) -> list[tuple[float, np.ndarray]
     if level.edges:
         channels += [(level.edges, edge) for edge in edge_types(anatomy)]
     if level.moments:
-        for invariants in each(moment_invariants, (anatomy.gm, anatomy.wm, anatomy.csf)):
+        for invariants in parallel_map(moment_invariants, (anatomy.gm, anatomy.wm, anatomy.csf)):
             channels += [(level.moments, invariant) for invariant in invariants]
     return channels
 
@@ -107,7 +107,7 @@ def _forces(fixed: Anatomy, moving: Anatomy, level: Level, confidence: Volume) -
         blurred = [smooth_voxels(group, level.blur) for group in groups] if level.blur else groups
         return np.array(weights), blurred
 
-    stack, (weights, groups) = each(call, (targets, sources))
+    stack, (weights, groups) = parallel_map(call, (targets, sources))
     on_grid = np.ones(fixed.grid.shape, np.float32)
     box = fixed.grid.box_around(confidence.grid.corners())
     on_grid[box] = resample(confidence, fixed.grid.window(box), extend=True).data

@@ -11,7 +11,7 @@ from ravenry.imaging.filters import convolve
 from ravenry.imaging.io import write_nifti
 from ravenry.imaging.sampling import as_float32, centres, evaluate_on_grid, interleave, sample
 from ravenry.imaging.trilinear import trilinear, triple_product
-from ravenry.imaging.volume import Grid, Volume, bounding_grid, move
+from ravenry.imaging.volume import Grid, Volume, apply_affine, bounding_grid
 
 RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
 # Stored displacements are multiples of this, so that their files compress.
@@ -36,7 +36,7 @@ class Warp:
     field: Volume
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        result = move(self.affine, points)
+        result = apply_affine(self.affine, points)
         result += sample(self.field, points, extend=True)[:3]
         return result
 

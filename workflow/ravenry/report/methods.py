@@ -7,7 +7,7 @@ from ravenry.cohort.terms import Settings
 from ravenry.cohort.wording import counted
 from ravenry.features.bilateral import CELL_MM
 from ravenry.features.space import REGION_SIDE
-from ravenry.inference.design import PEOPLE_A_COLUMN
+from ravenry.inference.design import PEOPLE_PER_COLUMN
 from ravenry.outputs.metrics import Metrics
 from ravenry.outputs.model_description import ModelDescription
 from ravenry.report import phrases as say
@@ -232,7 +232,7 @@ def _adjustment(columns: list[str | None], cite: Citations) -> str:
     scheme = f" by Freedman and Lane's scheme {cite('freedman')}" if any(columns) else ""
     if any(columns[:-1]):  # the last is the site
         scheme += (
-            f" (continuous covariates as up to cubic polynomials, with {PEOPLE_A_COLUMN} people "
+            f" (continuous covariates as up to cubic polynomials, with {PEOPLE_PER_COLUMN} people "
             "a term)"
         )
     return say.adjusted(columns) + scheme

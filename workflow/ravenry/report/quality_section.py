@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ravenry.anatomy.quality import FIGURES, severity
+from ravenry.anatomy.quality import QC_METRICS, severity
 from ravenry.outputs.files import has_content
 from ravenry.report import tables
 from ravenry.report.links import link
@@ -34,14 +34,14 @@ def build(results: Results) -> QualitySection:
     figures = pd.DataFrame(
         [scan.figures for scan in results.measured.values()],
         index=list(results.measured),
-        columns=list(FIGURES),
+        columns=list(QC_METRICS),
     ).reindex(scans.index)
     scans = tables.worst_first(scans, severity(figures))
     # Rounded, or one tiny value in a column of zeros would give it many decimals.
     shown = figures.loc[scans.index].round(4)
     columns = [
         tables.numbers(figure.label, shown[name], figure.unit, figure.meaning)
-        for name, figure in FIGURES.items()
+        for name, figure in QC_METRICS.items()
         if figures[name].notna().any()
     ]
     sources, embedded = _pictures(results, scans.index)

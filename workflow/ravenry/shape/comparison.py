@@ -6,7 +6,7 @@ import numpy as np
 
 from ravenry.inference.design import Design
 from ravenry.learning.kernels import squared_distances
-from ravenry.learning.split_tests import contrasts, tuned_kfda
+from ravenry.learning.split_tests import group_pairs, tuned_kfda
 from ravenry.shape import harmonics
 from ravenry.shape.deformation import Discriminant
 from ravenry.shape.mesh import vertex_normals
@@ -55,7 +55,7 @@ def discriminative_deformation(
         two_groups = replace(design, y=contrast[1].astype(int), classes=contrast[0])
         return float(np.linalg.norm(two_groups.contrast.T @ points))
 
-    groups, positive = max(contrasts(design), key=explained)
+    groups, positive = max(group_pairs(design), key=explained)
     sigma, mu = tuned_kfda(squared_distances(points @ points.T), positive, seed)
     discriminant = Discriminant.fit(points, positive, sigma, mu)
     signs = np.where(positive, -1.0, 1.0)

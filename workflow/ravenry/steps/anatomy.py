@@ -8,13 +8,13 @@ import numpy as np
 
 from ravenry.anatomy.conform import conform
 from ravenry.anatomy.segment import Segmentation, segment
-from ravenry.anatomy.slices import WHITE, cut
+from ravenry.anatomy.slices import WHITE, slice_views
 from ravenry.cohort.errors import UnusableScan
-from ravenry.imaging.compiled import each, use_threads
+from ravenry.imaging.compiled import parallel_map, use_threads
 from ravenry.imaging.io import orientation_warning, read_image, read_labels, write_image
 from ravenry.imaging.sampling import centres, resample_labels, sample
 from ravenry.imaging.template import load_template
-from ravenry.imaging.volume import Grid, Volume, move
+from ravenry.imaging.volume import Grid, Volume, apply_affine
 from ravenry.outputs.files import replacing
 from ravenry.outputs.jobs import Record, ScanJob
 
@@ -53,9 +53,11 @@ def run(job: ScanJob) -> Record:
         whole = result.mask.with_data(data).pasted_into(scan.grid)
         write_image(path, whole.reoriented(orientation), step=step)
 
-    each(lambda output: write(*output), outputs)
+    parallel_map(lambda output: write(*output), outputs)
     white = np.median(sample(scan, centres(result.wm.grid, result.wm.data > 0.5)[:, ::20]))
-    head = cut(template.grid, {"head": (scan, WHITE / white)}, partial(move, result.affine))
+    head = slice_views(
+        template.grid, {"head": (scan, WHITE / white)}, partial(apply_affine, result.affine)
+    )
     with replacing(files.head_slices) as path:
         np.savez_compressed(path, allow_pickle=False, **head)
     used = [name for name in ("t1w", "brain_mask", "tissues") if name in job.inputs]

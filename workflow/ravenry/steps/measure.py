@@ -6,12 +6,12 @@ import numpy as np
 
 from ravenry.anatomy.ravens import ravens_maps
 from ravenry.anatomy.regions import label_scan, region_volumes
-from ravenry.anatomy.slices import WHITE, cut
-from ravenry.imaging.compiled import each, use_threads
+from ravenry.anatomy.slices import WHITE, slice_views
+from ravenry.imaging.compiled import parallel_map, use_threads
 from ravenry.imaging.io import write_image
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.template import Template, load_atlas, load_template
-from ravenry.imaging.volume import Volume, move
+from ravenry.imaging.volume import Volume, apply_affine
 from ravenry.outputs.files import read_json, replacing
 from ravenry.outputs.jobs import Record, ScanJob
 from ravenry.outputs.layout import TISSUES
@@ -29,7 +29,7 @@ def run(job: ScanJob) -> Record:
     anatomy = read_json(files.record("anatomy"))
     affine = np.array(anatomy["affine"])
     native, (corrected, *tissues) = read_segmented(files)
-    warp, inverse = each(read_warp, (files.to_template, files.from_template))
+    warp, inverse = parallel_map(read_warp, (files.to_template, files.from_template))
     grid = template.grid.at(job.settings["resolution"])
 
     maps = ravens_maps(tissues, warp, inverse, grid)
@@ -37,7 +37,7 @@ def run(job: ScanJob) -> Record:
     atlas = load_atlas(job.layout.template)
     labels = label_scan(tissues, inverse, template, atlas)
     outputs = zip((*map(files.ravens, TISSUES), files.warped), (*maps, warped), strict=True)
-    each(lambda output: write_image(output[0], _rounded(output[1])), outputs)
+    parallel_map(lambda output: write_image(output[0], _rounded(output[1])), outputs)
     small = labels.with_data(labels.data.astype(np.min_scalar_type(max(atlas.names))))
     write_image(files.atlas, small.pasted_into(native.reoriented()).reoriented(native.affine))
 
@@ -55,9 +55,9 @@ def run(job: ScanJob) -> Record:
             path,
             allow_pickle=False,
             **head,
-            **cut(template.grid, in_scan, partial(move, affine)),
-            **cut(template.grid, {"warped": (corrected, WHITE)}, warp),
-            **cut(template.grid, in_template),
+            **slice_views(template.grid, in_scan, partial(apply_affine, affine)),
+            **slice_views(template.grid, {"warped": (corrected, WHITE)}, warp),
+            **slice_views(template.grid, in_template),
         )
 
     volumes = {

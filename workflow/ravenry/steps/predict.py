@@ -8,7 +8,7 @@ import pandas as pd
 
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.terms import USABLE
-from ravenry.cohort.variables import meaning
+from ravenry.cohort.variables import class_key
 from ravenry.imaging.template_sources import template_digest
 from ravenry.inference.design import encode, level_name
 from ravenry.learning.model import Model
@@ -73,7 +73,7 @@ def _remark(table: pd.DataFrame, scan: str, status: str, reasons: list[str]) -> 
 
 def _level_index(value: object, levels: list[str]) -> int:
     """Which level a new table means, however it is spelt; -1 for none."""
-    meant, known = meaning(level_name(value)), list(map(meaning, levels))
+    meant, known = class_key(level_name(value)), list(map(class_key, levels))
     return known.index(meant) if meant in known else -1
 
 

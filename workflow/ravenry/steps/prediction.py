@@ -54,7 +54,7 @@ def run(study: Study) -> None:
         design, grid = prediction_design(study, target), AnalysisGrid.of(study)
         paths = [study.layout.scan(scan).features for scan in design.scans]
         scratch = study.layout.target(target.folder).scratch("prediction")
-        with read_store(paths, scratch, grid.space.coarse_count, grid.space.cells) as store:
+        with read_store(paths, scratch, grid.space.coarse_count, grid.space.bilateral) as store:
             procedure = Procedure.of(store, design, study.settings["learning"])
             _predict(study, target, design, procedure, grid)
 
@@ -99,8 +99,8 @@ def _predict(
     _write_predictions(study, files, design, scores.mean(axis=0))
 
     description = _description(study, design, sample, prediction, scores)
-    regressors = problems[0].confounds.coding if problems[0].confounds else None
-    predictors = [fit.machine for fit in fits]
+    regressors = problems[0].confounds.encoder if problems[0].confounds else None
+    predictors = [fit.svm for fit in fits]
     model = Model(description.model_dump(), predictors, regressors, Novelty.of(procedure.store))
     model.save(files.model)
 

@@ -1,6 +1,6 @@
 """Reading back what the anatomy step wrote."""
 
-from ravenry.imaging.compiled import each
+from ravenry.imaging.compiled import parallel_map
 from ravenry.imaging.io import read_image
 from ravenry.imaging.volume import Grid, Volume, bounding_box
 from ravenry.outputs.layout import TISSUES, ScanFiles
@@ -11,4 +11,4 @@ def read_segmented(files: ScanFiles) -> tuple[Grid, list[Volume]]:
     mask = read_image(files.brain_mask)
     box = bounding_box(mask.reoriented().data > 0, margin=1)
     paths = [files.corrected, *map(files.probseg, TISSUES)]
-    return mask.grid, each(lambda path: read_image(path).reoriented().crop(box), paths)
+    return mask.grid, parallel_map(lambda path: read_image(path).reoriented().crop(box), paths)

@@ -11,7 +11,7 @@ from ravenry.cohort.terms import Target
 from ravenry.inference.association import confounds
 from ravenry.inference.design import Design, testing_design
 from ravenry.learning.kfda import kfda_test
-from ravenry.learning.split_tests import contrasts, mean_difference_test, split_results
+from ravenry.learning.split_tests import group_pairs, mean_difference_test, split_results
 from ravenry.outputs.files import replacing
 from ravenry.outputs.jobs import Study
 from ravenry.outputs.metrics import Confound
@@ -103,7 +103,7 @@ def _volume_test(volumes: np.ndarray, design: Design, options: dict[str, int]) -
     if design.classes:
         groups = {name: design.y == index for index, name in enumerate(design.classes)}
     else:
-        (low, high), positive = next(contrasts(design))
+        (low, high), positive = next(group_pairs(design))
         groups = {low: ~positive, high: positive}
     centred = volumes - np.median(volumes)
     p_value = mean_difference_test(np.outer(centred, centred), design, **options).p_value

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from ravenry.features.space import FeatureSpace
 from ravenry.features.store import read_runs
-from ravenry.imaging.compiled import each, use_threads
+from ravenry.imaging.compiled import parallel_map, use_threads
 from ravenry.imaging.filters import smooth
 from ravenry.inference.design import testing_design
 from ravenry.inference.permutations import SIGNIFICANT
@@ -113,7 +113,7 @@ def _smoothed(
     try:
         with scratch.open("wb") as file:
             for some in batched(paths, MAPS_AT_ONCE, strict=False):
-                file.writelines(each(lambda path: image(features(path))[mask], some))
+                file.writelines(parallel_map(lambda path: image(features(path))[mask], some))
         yield mask, partial(_columns, scratch, (len(paths), int(mask.sum())))
     finally:
         scratch.unlink(missing_ok=True)
