@@ -15,12 +15,13 @@ from ravenry.imaging.sampling import centres
 from ravenry.imaging.synthetic import synthetic_scan
 from ravenry.imaging.template import save_atlas, save_template
 from ravenry.imaging.template_building import build_atlas, build_template
-from ravenry.imaging.volume import Volume
+from ravenry.imaging.template_sources import source_files
+from ravenry.imaging.volume import Grid, Volume
 from ravenry.outputs.files import read_json, write_json
 from ravenry.outputs.jobs import ScanJob
 from ravenry.outputs.layout import TISSUES, Layout
 from ravenry.registration.affine import rotation
-from ravenry.registration.transform import Warp
+from ravenry.registration.transform import Warp, read_warp
 from ravenry.steps import anatomy, measure, register
 
 DEFAULTS = yaml.safe_load((Path(__file__).parents[2] / "config.yaml").read_text())
@@ -43,7 +44,7 @@ def process(template, atlas, tmp_path_factory):
     def run(name, engine="hammer", threads=1, last="measure", ants_python=None, **inputs):
         registration = DEFAULTS["registration"] | {"engine": engine, "ants_python": ants_python}
         settings = DEFAULTS | {"resolution": 4, "registration": registration}
-        inputs["t1w"] = layout.root / "t1w.nii.gz"
+        inputs.setdefault("t1w", layout.root / "t1w.nii.gz")
         job = ScanJob(f"sub-{name}", inputs, settings, layout, threads)
         for step, module in STEPS.items():
             write_json(job.files.record(step), module.run(job))
@@ -109,6 +110,35 @@ def test_ants_reproduces_the_warped_image_and_carries_the_template_back(
     write_image(tmp_path / "template.nii.gz", template.t1)
     back = ants_warped(files.corrected, tmp_path / "template.nii.gz", files.from_template)
     assert np.corrcoef(back.ravel(), brain.ravel())[0, 1] > 0.97
+
+
+def test_ants_warps_a_file_whose_two_forms_differ_onto_the_templates_whole_grid(
+    ants_warped, process, template, tmp_path
+):
+    """The sform is the plain file's, so our own results must be too. ANTs reads the qform."""
+    plain = process("plain")
+    image, qform = nib.load(plain.inputs["t1w"]), rotation((-25, 10, 15))
+    qform[:3, 3] = 40, 25, -60
+    image.set_qform(qform @ image.affine, "scanner")
+    image.to_filename(scan := tmp_path / "t1w.nii.gz")
+    files = process("two-forms", t1w=scan).files
+    ours = read_image(files.warped).data
+    assert np.abs(ours - read_image(plain.files.warped).data).max() < 0.02
+    expected = read_warp(plain.files.to_template).pull(read_image(scan), template.grid.at(4)).data
+    theirs = ants_warped(files.warped, scan, files.to_template)
+    assert np.corrcoef(theirs.ravel(), expected.ravel())[0, 1] > 0.999
+    back = ants_warped(files.corrected, files.warped, files.from_template)
+    assert np.corrcoef(back.ravel(), read_image(files.corrected).data.ravel())[0, 1] > 0.97
+    labels = [read_labels(each.atlas).data for each in (files, plain.files)]
+    assert np.mean(labels[0] != labels[1]) < 0.005
+
+    # An image of the scan's own y coordinate shows where ANTs takes each voxel of the template.
+    stock, ramp = source_files({})["t1"], np.diag([300.0, 300.0, 300.0, 1.0])
+    ramp[:3, 3] = -600
+    y = centres(Grid((5, 5, 5), ramp))[1].reshape(5, 5, 5)
+    write_image(tmp_path / "y.nii.gz", Volume(y, ramp))
+    reached = ants_warped(stock, tmp_path / "y.nii.gz", files.to_template)
+    assert max(np.abs(np.diff(reached, axis=axis)).max() for axis in range(3)) < 5
 
 
 def test_a_users_template_in_another_space_gives_the_same_anatomy(

@@ -57,18 +57,23 @@ def orientation_warning(path: Path) -> str | None:
     return f"the qform and sform of {path.name} disagree, and the sform was used"
 
 
-def write_image(path: Path, volume: Volume, *, step: float | None = None) -> None:
-    """Write a .nii.gz file. With `step`, the stored integers stand for multiples of it."""
+def write_image(
+    path: Path, volume: Volume, *, step: float | None = None, to_itk: np.ndarray | None = None
+) -> None:
+    """Write a .nii.gz file. With `step`, the stored integers stand for multiples of it.
+
+    `to_itk`, from `itk.to_itk_world` of a scan, makes the file lie on that scan in ANTs too.
+    """
     data = volume.data.view(np.uint8) if volume.data.dtype == bool else volume.data
     image = nib.Nifti1Image(data, volume.affine, dtype=data.dtype)
     if step is not None:
         image.header.set_slope_inter(step, 0)
-    write_nifti(path, image)
+    write_nifti(path, image, None if to_itk is None else to_itk @ volume.affine)
 
 
-def write_nifti(path: Path, image: nib.Nifti1Image) -> None:
+def write_nifti(path: Path, image: nib.Nifti1Image, qform: np.ndarray | None = None) -> None:
     image.header.set_xyzt_units("mm")
-    image.set_qform(image.affine, code="aligned")
+    image.set_qform(image.affine if qform is None else qform, code="aligned")
     with replacing(path) as partial:
         # ISA-L is several times faster than zlib. Without a date, equal maps are equal files.
         partial.write_bytes(igzip.compress(image.to_bytes(), compresslevel=2, mtime=0))

@@ -1,6 +1,6 @@
 """The template, a brain with its tissue priors, and the atlas that names its regions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,8 @@ class Template:
     `t1` is 1 in white matter and 0 outside `mask`. `gm`, `wm` and `csf` sum to 1 inside it.
     `nuclei` is the part of `gm` that looks almost like white matter: thalamus, putamen, pallidum.
     `depth` is the distance in mm from the edge of `mask`, negative outside.
+
+    `image_corners` (3, 8) are those of the file that `t1` came from, which has a wider margin.
     """
 
     t1: Volume
@@ -26,6 +28,7 @@ class Template:
     nuclei: Volume
     depth: Volume
     mask: Volume
+    image_corners: np.ndarray = field(kw_only=True)
 
     @property
     def grid(self) -> Grid:
@@ -53,12 +56,18 @@ def _mapped(path: Path, affine: list[list[float]]) -> Volume:
 def save_template(template: Template, folder: Path) -> None:
     for layer in TEMPLATE_LAYERS:
         _save(folder / f"{layer}.npy", getattr(template, layer))
-    write_json(folder / "template.json", {"affine": template.grid.affine.tolist()})
+    write_json(
+        folder / "template.json",
+        {"affine": template.grid.affine.tolist(), "image_corners": template.image_corners.tolist()},
+    )
 
 
 def load_template(folder: Path) -> Template:
-    affine = read_json(folder / "template.json")["affine"]
-    return Template(*(_mapped(folder / f"{layer}.npy", affine) for layer in TEMPLATE_LAYERS))
+    description = read_json(folder / "template.json")
+    return Template(
+        *(_mapped(folder / f"{layer}.npy", description["affine"]) for layer in TEMPLATE_LAYERS),
+        image_corners=np.array(description["image_corners"]),
+    )
 
 
 def save_atlas(atlas: Atlas, folder: Path) -> None:

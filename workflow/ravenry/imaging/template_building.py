@@ -40,7 +40,8 @@ def build_template(chosen: Settings | None = None) -> Template:
     priors = _priors(layers, mask, _regions(landmarks, NUCLEI), _regions(landmarks, BRAINSTEM))
     t1 = layers["t1"] * mask / np.median(layers["t1"][priors["wm"] > 0.9])
     arrays = {"t1": t1, **priors, "depth": _depth(mask, grid), "mask": mask}
-    return Template(**{key: Volume(array, grid.affine) for key, array in arrays.items()})
+    volumes = {key: Volume(array, grid.affine) for key, array in arrays.items()}
+    return Template(**volumes, image_corners=images["t1"].grid.corners())
 
 
 def build_atlas(template: Template, chosen: Settings | None = None) -> Atlas:

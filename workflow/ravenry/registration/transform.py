@@ -47,6 +47,28 @@ class Warp:
             affine, displacement.with_data(transform_vectors(affine[:3, :3], displacement.data))
         )
 
+    def then(self, affine: np.ndarray) -> Warp:
+        """This warp, followed by an affine."""
+        return Warp(affine @ self.affine, Warp.after(affine, self.field).field)
+
+    def preceded_by(self, affine: np.ndarray) -> Warp:
+        """An affine, followed by this warp."""
+        nodes = np.linalg.solve(affine, self.field.affine)
+        return Warp(self.affine @ affine, Volume(self.field.data, nodes))
+
+    def covering(self, points: np.ndarray) -> Warp:
+        """The same warp, with as many more nodes as it takes to enclose the points (3, n)."""
+        nodes = self.field.grid
+        indices = apply_affine(np.linalg.inv(nodes.affine), points)
+        low = np.minimum(np.floor(indices.min(axis=1)), 0).astype(int)
+        high = np.maximum(np.ceil(indices.max(axis=1)) + 1, nodes.shape).astype(int)
+        field = np.pad(self.field.data, [*np.c_[-low, high - nodes.shape], (0, 0)], mode="edge")
+        return Warp(self.affine, Volume(field, nodes.window(tuple(map(slice, low, high))).affine))
+
+    def within(self, grid: Grid) -> Warp:
+        """The same warp, with only the nodes that a grid's box needs."""
+        return Warp(self.affine, self.field.crop(self.field.grid.box_around(grid.corners())))
+
     def pull(self, image: Volume, grid: Grid, *, extend: bool = False) -> Volume:
         """Resample an image onto `grid`: each voxel takes the value where the warp sends it."""
         source = image.with_data(as_float32(image.data))

@@ -10,6 +10,7 @@ from ravenry.anatomy.segment import segment
 from ravenry.anatomy.slices import WHITE, slice_views
 from ravenry.imaging.compiled import parallel_map, use_threads
 from ravenry.imaging.io import orientation_warning, read_image, write_image
+from ravenry.imaging.itk import to_itk_world
 from ravenry.imaging.sampling import centres, sample
 from ravenry.imaging.template import load_template
 from ravenry.imaging.volume import apply_affine
@@ -26,6 +27,7 @@ def run(job: ScanJob) -> Record:
     use_threads(job.threads)
     template = load_template(job.layout.template)
     scan = read_image(job.inputs["t1w"])
+    to_itk = to_itk_world(job.inputs["t1w"], scan.grid)
     orientation, scan = scan.affine, conform(scan)
     mask, tissues = given_images(job.inputs, scan.grid)
     result = segment(scan, template, mask)
@@ -49,7 +51,7 @@ def run(job: ScanJob) -> Record:
 
     def write(path: Path, data: np.ndarray, step: float | None) -> None:
         whole = result.mask.with_data(data).pasted_into(scan.grid)
-        write_image(path, whole.reoriented(orientation), step=step)
+        write_image(path, whole.reoriented(orientation), step=step, to_itk=to_itk)
 
     parallel_map(lambda output: write(*output), outputs)
     white = np.median(sample(scan, centres(result.wm.grid, result.wm.data > 0.5)[:, ::20]))
@@ -61,6 +63,7 @@ def run(job: ScanJob) -> Record:
     used = [name for name in ("t1w", "brain_mask", "tissues") if name in job.inputs]
     return {
         "affine": result.affine.tolist(),
+        "to_itk": to_itk.tolist(),
         "stripped": result.stripped,
         "given": used,
         "qc": result.figures | {"voxel_mm": float(scan.grid.spacing.max())},

@@ -27,10 +27,11 @@ def run(job: ScanJob) -> Record:
     use_threads(job.threads)
     files, template = job.files, load_template(job.layout.template)
     anatomy = read_json(files.record("anatomy"))
-    affine = np.array(anatomy["affine"])
+    affine, to_itk = np.array(anatomy["affine"]), np.array(anatomy["to_itk"])
     native, (corrected, *tissues) = read_segmented(files)
     warp, inverse = parallel_map(read_warp, (files.to_template, files.from_template))
     grid = template.grid.at(job.settings["resolution"])
+    warp, inverse = warp.within(grid).then(np.linalg.inv(to_itk)), inverse.preceded_by(to_itk)
 
     maps = ravens_maps(tissues, warp, inverse, grid)
     warped = warp.pull(corrected, grid)
@@ -39,7 +40,8 @@ def run(job: ScanJob) -> Record:
     outputs = zip((*map(files.ravens, TISSUES), files.warped), (*maps, warped), strict=True)
     parallel_map(lambda output: write_image(output[0], _rounded(output[1])), outputs)
     small = labels.with_data(labels.data.astype(np.min_scalar_type(max(atlas.names))))
-    write_image(files.atlas, small.pasted_into(native.reoriented()).reoriented(native.affine))
+    whole = small.pasted_into(native.reoriented()).reoriented(native.affine)
+    write_image(files.atlas, whole, to_itk=to_itk)
 
     gm, wm, csf = tissues
     mask = gm.with_data(gm.data + wm.data + csf.data)

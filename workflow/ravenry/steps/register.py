@@ -25,9 +25,13 @@ def run(job: ScanJob) -> Record:
     use_threads(job.threads)
     template = load_template(job.layout.template)
     grid, layers = read_segmented(job.files)
-    affine = np.array(read_json(job.files.record("anatomy"))["affine"])
-    warp = register(layers, template, affine, job.settings)
-    write_warp(job.files.to_template, warp)
+    anatomy = read_json(job.files.record("anatomy"))
+    warp = register(layers, template, np.array(anatomy["affine"]), job.settings)
+    # Both directions are stored for ANTs. So they lead to where ANTs places the scan, and cover
+    # whole images, since ANTs does not move a point beyond a field at all.
+    to_itk = np.array(anatomy["to_itk"])
+    warp, grid = warp.then(to_itk), Grid(grid.shape, to_itk @ grid.affine)
+    write_warp(job.files.to_template, warp.covering(template.image_corners))
     write_warp(job.files.from_template, warp.inverse(grid, _inverse_spacing(grid, job.settings)))
     chosen = job.settings["registration"]
     if chosen["engine"] != "ants":
@@ -59,6 +63,5 @@ def aligned_anatomy(
 
 
 def _inverse_spacing(scan: Grid, settings: Settings) -> float:
-    # The inverse covers the whole image, since ANTs would not move points beyond it at all.
     affordable = (np.prod(scan.shape) * scan.voxel_volume / MOST_INVERSE_NODES) ** (1 / 3)
     return max(INVERSE_MM, finest_spacing(settings["resolution"]), float(affordable))

@@ -1,0 +1,41 @@
+"""Where ITK, and so ANTs, places an image's voxels. That is not always where we place them.
+
+We read a NIfTI file's sform. ITK reads its qform, unless the sform has no shear and is marked as
+the scanner's own. It also takes the voxel size from `pixdim`, whichever form it reads.
+"""
+
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from ravenry.imaging.io import MILLIMETRES_IN
+from ravenry.imaging.volume import Grid
+
+SCANNER = 1  # the NIfTI code of a form that gives the scanner's coordinates
+MOST_SHEAR = 1e-4  # ITK's limit
+SAME_MM = 0.01  # worlds that are this close at the image's corners differ only by rounding
+
+
+def to_itk_world(path: Path, grid: Grid) -> np.ndarray:
+    """The (4, 4) affine from our world to ITK's, both in RAS mm, for a file that we put on `grid`.
+
+    For most files it is the identity.
+    """
+    header = nib.load(path).header
+    if not isinstance(header, nib.Nifti1Header):
+        return np.eye(4)
+    form = header.get_sform() if _prefers_sform(header) else header.get_qform()
+    form[:3, :3] = Grid(grid.shape, form).axes * header["pixdim"][1:4]
+    form[:3] *= MILLIMETRES_IN.get(header.get_xyzt_units()[0], 1.0)
+    if np.abs(Grid(grid.shape, form).corners() - grid.corners()).max() < SAME_MM:
+        return np.eye(4)
+    return form @ np.linalg.inv(grid.affine)
+
+
+def _prefers_sform(header: nib.Nifti1Header) -> bool:
+    if not header["qform_code"] or header["sform_code"] != SCANNER:
+        return not header["qform_code"]
+    axes = header.get_sform()[:3, :3]
+    axes /= np.linalg.norm(axes, axis=0)
+    return bool(np.abs(axes @ axes.T - np.eye(3)).max() <= MOST_SHEAR)
