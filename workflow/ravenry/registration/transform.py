@@ -62,8 +62,9 @@ class Warp:
         indices = apply_affine(np.linalg.inv(nodes.affine), points)
         low = np.minimum(np.floor(indices.min(axis=1)), 0).astype(int)
         high = np.maximum(np.ceil(indices.max(axis=1)) + 1, nodes.shape).astype(int)
+        box = tuple(map(slice, low, high, strict=True))
         field = np.pad(self.field.data, [*np.c_[-low, high - nodes.shape], (0, 0)], mode="edge")
-        return Warp(self.affine, Volume(field, nodes.window(tuple(map(slice, low, high))).affine))
+        return Warp(self.affine, Volume(field, nodes.window(box).affine))
 
     def within(self, grid: Grid) -> Warp:
         """The same warp, with only the nodes that a grid's box needs."""
