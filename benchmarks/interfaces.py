@@ -31,7 +31,7 @@ from benchmarks.cohorts import RESOLUTION, print_table, processed
 from ravenry.cohort.resources import SNAKEFILE
 from ravenry.cohort.terms import Settings
 from ravenry.outputs.files import write_json, write_table
-from ravenry.pipeline.attempts import cost_so_far
+from ravenry.pipeline.cost import cost_so_far
 
 COMMAND_LINE, SNAKEMAKE, PYTHON = INTERFACES = ("ravenry", "snakemake", "Python")
 SMALL = 20
@@ -85,7 +85,7 @@ class Bench:
 
     def copy_of_ixi(self, name: str) -> Path:
         """Links do as copies: a run replaces its results, and never writes into one."""
-        skipped = shutil.ignore_patterns("logs", "done", "*lock", ".snakemake")
+        skipped = shutil.ignore_patterns("logs", "*lock", ".snakemake")
         source, out = self.work / "ixi", self.empty(name)
         return shutil.copytree(source, out, ignore=skipped, copy_function=os.link)
 

@@ -15,18 +15,31 @@ from pathlib import Path
 from ravenry.cohort.resources import WORKFLOW
 from ravenry.outputs.files import write_json
 from ravenry.pipeline.checking import check
-from ravenry.pipeline.stages import STAGES
-from ravenry.pipeline.staging import plan_run, stage
+from ravenry.pipeline.planning import make_plan
+from ravenry.pipeline.staging import start
 
 # Runs a module, and reports that process's own cost without its jobs'.
 MEASURED = """
 import atexit, json, runpy, sys
-from ravenry.pipeline.attempts import cost_so_far
+from ravenry.pipeline.cost import cost_so_far
 def report():
     with open({path!r}, "w") as file:
         json.dump(cost_so_far(), file)
 atexit.register(report)
 runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)
+"""
+EMPTY_JOB = """
+import sys
+from pathlib import Path
+from ravenry.pipeline.specifications import read_run
+from ravenry.steps.declarations import Steps
+out, name, subject = sys.argv[1:4]
+setup = read_run(Path(out)).setup
+step = Steps(setup)[name]
+files = [*step.paths(setup, subject), step.record(setup, subject)]
+for file in [setup.layout.batch(name, subject)] if subject.isdecimal() else files:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.touch()
 """
 
 
@@ -42,30 +55,26 @@ def cohort(folder: Path, size: int) -> Path:
 
 
 def pretend_done(table: Path, out: Path) -> None:
-    """Leave OUT as a finished participant run would, with empty files for its results."""
-    plan = plan_run(check({"input": str(table), "output": str(out)}), dry_run=False)
-    stage(plan)
-    outputs = {step.name: step.outputs for step in STAGES}
-    for job in plan.jobs:
-        if job.subject in plan.scans:
-            files = plan.request.layout.scan(job.subject)
-            results = outputs[job.rule](files) if job.rule in outputs else []
+    """Leave OUT as a finished run's scans would, with empty files for their results."""
+    start(plan := make_plan(check({"input": str(table), "output": str(out)})))
+    for job in plan.pending:
+        if job.step.scope == "scan":
+            results = job.step.paths(plan.steps.setup, job.subject)
             for path in results:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.touch()
-            names = [str(path.relative_to(out)) for path in results]
-            write_json(files.record(job.rule), {"status": "ok", "basis": job.basis, "files": names})
+            sizes = {str(path.relative_to(out)): 0 for path in results}
+            write_json(plan.record_path(job), {"status": "ok", "key": job.key, "files": sizes})
 
 
 def with_empty_jobs(folder: Path) -> Path:
-    """A copy of the pipeline whose scripts do nothing."""
+    """A copy of the pipeline whose jobs only make empty files."""
     folder.mkdir()
     for name in ("Snakefile", "config.yaml"):
         shutil.copy(WORKFLOW / name, folder)
-    for name in ("rules", "scripts", "envs", "workflow"):
+    for name in ("rules", "scripts", "envs", "profiles", "workflow"):
         shutil.copytree(WORKFLOW / name, folder / name, ignore=shutil.ignore_patterns("*.nb?"))
-    for script in (folder / "scripts").glob("*.py"):
-        script.write_text("")
+    (folder / "scripts" / "run_step.py").write_text(EMPTY_JOB)
     return folder
 
 

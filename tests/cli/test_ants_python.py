@@ -77,7 +77,9 @@ def test_a_python_is_found_on_the_path_or_beside_the_settings(program, tmp_path,
     for named in ("antspy", "./antspy"):
         settings = python.with_name("settings.yaml")
         settings.write_text(f"registration: {{engine: ants, ants_python: {named}}}")
-        found = check(read_settings(settings) | {"input": "s.csv", "output": "out"}, dry_run=True).ants
+        found = check(
+            read_settings(settings) | {"input": "s.csv", "output": "out"}, dry_run=True
+        ).ants
         assert (found.path, found.version) == (str(python), "1.2")
 
 

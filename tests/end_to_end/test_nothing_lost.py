@@ -53,7 +53,7 @@ def test_predict_in_a_studys_folder_leaves_the_study_whole(lab, finished):
     assert lab.would_run(*TARGET) == set()
 
     lab.run("participant", "--participant-label", "01", "--set", "features.wavelet=db3")
-    assert "other settings than the model (features)" in lab.call(predict, status=2)
+    assert "(settings changed)" in lab.call(predict, status=2)
 
 
 def test_another_target_leaves_the_first_whole_and_a_run_names_what_it_changes(lab):

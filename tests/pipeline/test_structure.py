@@ -73,7 +73,9 @@ def test_a_declaration_names_only_what_there_is(step):
 def test_the_workflow_uses_none_of_snakemakes_private_names_and_stays_in_its_folder():
     files = [*PACKAGE.glob("pipeline/*.py"), *PACKAGE.glob("cli/*.py"), *WORKFLOW.glob("rules/*")]
     text = "".join(file.read_text() for file in [*files, WORKFLOW / "Snakefile"])
-    assert not re.findall(r"chdir|workdir:|\.utime|\.snakemake/|(?:workflow|dag|scheduler)\._", text)
+    assert not re.findall(
+        r"chdir|workdir:|\.utime|\.snakemake/|(?:workflow|dag|scheduler)\._", text
+    )
 
 
 def pins_of(lock):

@@ -31,13 +31,18 @@ def held_back() -> Iterator[set[Path]]:
     A job's files replace the earlier ones only when all are complete. Those that are still partial
     at the end are removed.
     """
-    _held.append(written := set())
+    written: set[Path] = set()
+    _held.append(written)
     try:
         yield written
     finally:
         _held.pop()
-        for path in written:
-            partial_of(path).unlink(missing_ok=True)
+        discard(written)
+
+
+def discard(written: set[Path]) -> None:
+    while written:
+        partial_of(written.pop()).unlink(missing_ok=True)
 
 
 @contextmanager

@@ -94,10 +94,9 @@ def add_origins(layout: Layout) -> None:
 
     if "made_by" in (provenance := read_record(layout.provenance)):
         return
-    folders = dict.fromkeys([layout.root / "work" / "steps", layout.home / "work" / "steps"])
-    paths = [path for folder in folders for path in sorted(folder.glob("*.json"))]
+    paths = sorted(layout.home.glob("work/steps/*.json"))
     paths += sorted(layout.root.glob("work/scans/*/*.json"))
-    groups, versions = defaultdict(list), defaultdict(set)
+    groups, versions = defaultdict[str, list[str]](list), defaultdict[str, set[str]](set)
     for path in paths:
         record = read_record(path)
         public = [name for name in record.get("files", ()) if "work" not in name.split("/", 2)[:2]]

@@ -30,7 +30,7 @@ def read_record(path: Path) -> Record:
         record = read_json(path)
     except FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError:
         return {}
-    if "basis" in record:  # from release 0.1, whose keys are of another kind and had no sizes
+    if "basis" in record and "files" in record:  # release 0.1 had other keys, and no sizes
         record |= {"key": {}, "files": dict.fromkeys(record["files"])}
     return record
 

@@ -17,7 +17,7 @@ from ravenry.outputs.provenance import check_ownership
 from ravenry.outputs.records import read_record
 from ravenry.pipeline.ants_python import AntsPython, find_ants
 from ravenry.pipeline.libraries import planned_versions
-from ravenry.pipeline.safeguards import check_images, check_study_stays, holds_a_study
+from ravenry.pipeline.safeguards import check_images, holds_a_study
 from ravenry.pipeline.study import assemble_study, describe_study
 from ravenry.shape.structures import structures
 from ravenry.steps.step import Setup
@@ -182,6 +182,4 @@ def check(changes: Settings, conda: bool = False, dry_run: bool = False) -> Requ
         raise InputError(*dict.fromkeys(problems))
     request = Request(settings, cohort, found, ants, conda)
     check_images(cohort, request.layout, dry_run)
-    if request.layout.beside_study:
-        check_study_stays(settings, request.inputs, request.layout)
     return request

@@ -6,13 +6,12 @@ import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from ravenry.cohort.errors import InputError, UnusableScan
 from ravenry.cohort.terms import selected
-from ravenry.outputs.files import held_back, locked, read_json, write_json
+from ravenry.outputs.files import discard, held_back, locked, read_json, write_json
 from ravenry.outputs.jobs import Record, ScanJob, Study, TemplateJob
 from ravenry.outputs.placeholders import add_placeholders
 from ravenry.outputs.records import EARLIER, UNFINISHED, attempt_note, read_record, why_outdated
@@ -43,42 +42,35 @@ def _attempting(note: Path) -> Iterator[None]:
     note.unlink()
 
 
-@dataclass
 class Attempt:
     """One try at one step for one subject."""
 
-    run: Run
-    steps: Steps
-    step: Step
-    subject: str
-    threads: int
-
-    def __post_init__(self) -> None:
-        self.setup, self.layout = self.run.setup, self.run.setup.layout
-        self.record = self.step.record(self.setup, self.subject)
+    def __init__(self, run: Run, step: Step, subject: str, threads: int) -> None:
+        self.run, self.step, self.subject, self.threads = run, step, subject, threads
+        self.layout, self.per_scan = run.setup.layout, step.scope == "scan"
+        self.record, self.files = step.record(run.setup, subject), step.paths(run.setup, subject)
         self.note = attempt_note(self.record)
-        self.spec = read_json(self.layout.specification(self.step.scope, self.subject))
-        self.key = self.spec["keys"][f"{self.step.name} {self.subject}"]
-        self.settings = selected(self.spec["settings"], self.setup(self.step.settings))
+        self.spec = read_json(self.layout.specification(step.scope, subject))
+        self.key = self.spec["keys"][f"{step.name} {subject}"]
+        self.settings = selected(self.spec["settings"], run.setup(step.settings))
         self.images = {
-            r: self.spec["hashes"][r] for r in self.step.images if r in self.spec["hashes"]
+            role: sha for role, sha in self.spec["hashes"].items() if role in step.images
         }
-        self.files = self.step.paths(self.setup, self.subject)
-
-    @cached_property
-    def earlier(self) -> list[Record]:
-        """How the jobs that this one reads ended. A cohort's whole records would fill memory."""
-        jobs = self.steps.before(self.step, self.subject)
-        records = (read_record(step.record(self.setup, whose)) for step, whose in jobs)
-        return [{part: r.get(part) for part in ("key", "status", "reason")} for r in records]
+        # Only how they ended: a cohort's whole records would fill memory.
+        jobs = Steps(run.setup).before(step, subject)
+        records = (read_record(earlier.record(run.setup, whose)) for earlier, whose in jobs)
+        self.earlier = [
+            {part: r.get(part) for part in ("key", "status", "reason")} for r in records
+        ]
+        self.statuses = {record["status"] for record in self.earlier}
 
     def _argument(self) -> TemplateJob | ScanJob | Study:
         if self.step.scope == "template":
             return TemplateJob(self.settings, self.layout)
-        if self.step.scope != "scan":
+        if not self.per_scan:
             from ravenry.pipeline.study import study_for
 
-            return study_for(self.step, self.subject, self.spec, self.setup, self.threads)
+            return study_for(self.step, self.subject, self.spec, self.run.setup, self.threads)
         inputs = {role: Path(self.spec["inputs"][role]) for role in self.images}
         for role, path in inputs.items():
             # A file that planning could read, and this machine cannot, is no fault of the scan.
@@ -86,76 +78,64 @@ class Attempt:
                 raise OSError(f"the job's machine cannot read {path}")
         return ScanJob(self.subject, inputs, self.settings, self.layout, self.threads)
 
-    def _outcome(self, written: set[Path]) -> Record:
+    def _compute(self, written: set[Path]) -> Record:
         if digest([digest(record["key"]) for record in self.earlier]) != self.key[EARLIER]:
             raise RuntimeError("the result of an earlier step is missing or out of date")
-        for record in self.earlier if self.step.scope == "scan" else ():
-            if record["status"] != "ok":
+        for record in self.earlier:
+            if self.per_scan and record["status"] != "ok":
                 return {"status": record["status"], "reason": record["reason"]}
+        # The fault that is an answer about this subject. Any other is a failed job.
+        verdict: Any = {"scan": UnusableScan, "template": ()}.get(self.step.scope, InputError)
         try:
             values = pkgutil.resolve_name(self.step.function)(self._argument()) or {}
-        except UnusableScan as error:
-            if self.step.scope != "scan":
-                raise
-            return {"status": "excluded", "reason": " ".join(str(error).split())}
-        except InputError as error:
-            if self.step.scope in ("template", "scan") or self.step.name == "tables":
-                raise
-            return {"status": "impossible", "problems": list(error.problems)}
-        status = "impossible" if values.get("problems") else "ok"
-        if status == "ok" and any(record["status"] in UNFINISHED for record in self.earlier):
-            status = "provisional"
-        return values | {"status": status, "written": written}
+        except verdict as error:
+            discard(written)
+            if self.per_scan:
+                return {"status": "excluded", "reason": " ".join(str(error).split())}
+            values = {"problems": list(error.problems)}
+        finished = "ok" if self.statuses.isdisjoint(UNFINISHED) else "provisional"
+        return values | {"status": "impossible" if "problems" in values else finished}
 
-    def _store(self, outcome: Record) -> None:
+    def _store(self, outcome: Record, written: set[Path]) -> None:
         versions = loaded_versions() | outcome.get("versions", {})
         origin = {"versions": versions, "settings": self.settings, "images": self.images}
-        blocked = self.step.scope == "analysis" and any(
-            r["status"] == "impossible" for r in self.earlier
-        )
+        inherited = self.step.scope == "analysis" and "impossible" in self.statuses
         replace_result(
             self.layout.root,
             self.record,
             outcome | origin | {"key": self.key},
+            written,
             declared=self.files,
-            keep_earlier=blocked or outcome["status"] in ("failed", "impossible"),
+            keep_earlier=inherited or outcome["status"] in ("failed", "impossible"),
             by_content=self.step.scope in ("cohort", "analysis"),
         )
 
     def make(self, gives_up: bool) -> None:
         # A job of a killed run may still be at work on this result.
-        lock = self.record.with_name(
-            "lock" if self.step.scope == "scan" else f"{self.record.stem}.lock"
-        )
-        with locked(lock):
-            outdated = why_outdated(read_record(self.record), self.key, self.layout.root)
-            if not (
-                outdated or self.run.forced or any(r["status"] in UNFINISHED for r in self.earlier)
-            ):
+        with locked(self.record.with_name("lock" if self.per_scan else f"{self.record.stem}.lock")):
+            stands = not why_outdated(read_record(self.record), self.key, self.layout.root)
+            if stands and not self.run.forced and self.statuses.isdisjoint(UNFINISHED):
                 print(f"The result of {self.step.name} {self.subject} is current.")
             elif gives_up:
                 last = read_record(self.note) or STOPPED
                 print(last.get("traceback", ""))
                 reason = f"the {self.step.name} job failed {ATTEMPTS} times: {last['cause']}"
-                self._store({"status": "failed", "reason": reason})
+                self._store({"status": "failed", "reason": reason}, set())
                 self.note.unlink(missing_ok=True)
             else:
                 with _attempting(self.note), held_back() as written:
-                    self._store(self._outcome(written))
+                    self._store(self._compute(written), written)
 
     def hand_over(self) -> None:
         """Give Snakemake every file that it expects, unless the user awaits a missing one."""
         record, root = read_record(self.record), self.layout.root
-        why = record.get("reason") or " ".join(record.get("problems", ()))
+        print(why := record.get("reason") or " ".join(record.get("problems", ())))
         made = set(record["files"]).difference(record.get("outdated", ()))
-        for name in {str(file.relative_to(root)) for file in self.files} - made:
-            if name in self.run.demanded:
-                write_json(
-                    self.note,
-                    {"cause": (cause := f"{name} cannot be made: {why or 'see the report'}")},
-                )
-                raise SystemExit(cause)
-        print(why)
+        unmade = {str(file.relative_to(root)) for file in self.files} - made
+        if awaited := unmade.intersection(self.run.demanded):
+            cause = f"{min(awaited)} cannot be made: {why or 'the report says why'}"
+            write_json(self.note, {"cause": cause})
+            raise SystemExit(cause)
         add_placeholders(root, f"{self.step.name}.{self.subject}", self.files)
 
 
@@ -179,14 +159,13 @@ def _make_batch(attempts: list[Attempt], gives_up: bool) -> None:
 def main(out: str, name: str, subject: str, threads: str, attempt: str) -> None:
     """Run a step for a subject. For a batched step, a number stands for that batch of scans."""
     run = read_run(Path(out).absolute())
-    steps, gives_up = Steps(run.setup), int(attempt.removeprefix("attempt-")) > ATTEMPTS
-    step = steps[name]
+    step, gives_up = Steps(run.setup)[name], int(attempt.removeprefix("attempt-")) > ATTEMPTS
     if step.batched and subject.isdecimal():
         scans = run.setup.batches[int(subject)]
-        _make_batch([Attempt(run, steps, step, scan, int(threads)) for scan in scans], gives_up)
+        _make_batch([Attempt(run, step, scan, int(threads)) for scan in scans], gives_up)
         write_json(run.setup.layout.batch(name, subject), scans)
     else:
-        only = Attempt(run, steps, step, subject, int(threads))
-        only.make(gives_up and step.scope == "scan")
+        only = Attempt(run, step, subject, int(threads))
+        only.make(gives_up and only.per_scan)
         only.hand_over()
     print("Done in {:.2f} CPU seconds and {:.0f} MB.".format(*cost_with_children()))

@@ -13,6 +13,7 @@ from ravenry.outputs.records import EARLIER, Key, read_record, why_outdated
 from ravenry.pipeline.checking import Request
 from ravenry.pipeline.fingerprints import FileHashes, digest
 from ravenry.pipeline.libraries import LIBRARIES, planned_versions
+from ravenry.pipeline.safeguards import check_study_stays
 from ravenry.pipeline.source_code import reachable_code
 from ravenry.pipeline.sources import Sources
 from ravenry.pipeline.study import Spec, describe_study
@@ -127,4 +128,8 @@ def make_plan(request: Request, dry_run: bool = False) -> Plan:
             plan.jobs[name] = {job.subject: job for job in _jobs(plan, step, sources)}
     finally:
         hashes.save()
+    if setup.layout.beside_study:
+        shared = (job for job in plan.pending if job.step.scope in ("template", "scan"))
+        replaced = [(j.subject or "the template", j.why or "") for j in shared if j.replaces]
+        check_study_stays(setup.layout, dict(reversed(replaced)))  # a scan's first reason counts
     return plan

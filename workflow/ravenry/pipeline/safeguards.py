@@ -5,11 +5,9 @@ from pathlib import Path
 
 from ravenry.cohort.cohort import Cohort
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.terms import Settings, portable
 from ravenry.cohort.wording import counted, listing
 from ravenry.outputs.layout import PROVENANCE, Layout
 from ravenry.outputs.records import read_record
-from ravenry.pipeline.fingerprints import FileHashes
 
 
 def _has_results(layout: Layout, scan: str) -> bool:
@@ -48,36 +46,21 @@ def holds_a_study(root: Path) -> bool:
     return last.get("command") == "run" or any(root.glob("group/*/model.npz"))
 
 
-def check_study_stays(
-    settings: Settings, inputs: dict[str, dict[str, Path]], layout: Layout
-) -> None:
-    """`predict` in a study's folder may add scans to it, and must change none of the study's."""
-    from ravenry.learning.model import SCAN_SETTINGS
+def check_study_stays(layout: Layout, replaced: dict[str, str]) -> None:
+    """`predict` in a study's folder may add scans to it, and must change none of its results.
 
-    problems, hashes = [], FileHashes(layout.root)
-    own, asked = (
-        portable(read_record(layout.root / PROVENANCE).get("settings", settings)),
-        portable(settings),
-    )
-    if differing := [name for name in SCAN_SETTINGS if own[name] != asked[name]]:
-        problems.append(
-            f"The study in {layout.root} has other settings than the model ({listing(differing)}), "
-            "so its scans would be processed anew. Give another OUT."
-        )
-    changed = []
-    for scan, images in inputs.items():
-        known = read_record(layout.specification("scan", scan)).get("hashes", {})
-        roles = {*known, *images} - {"segmentation"}
-        if _has_results(layout, scan) and any(
-            role not in images or known.get(role) != hashes.of(images[role]) for role in roles
-        ):
-            changed.append(scan)
-    if changed:
-        problems.append(
-            f"The study in {layout.root} knows {listing(changed)} with another image. Give the new "
+    `replaced` has the reason for each scan, or the template, whose files it would replace.
+    """
+    if others := [scan for scan, why in replaced.items() if why == "image changed"]:
+        raise InputError(
+            f"The study in {layout.root} knows {listing(others)} with another image. Give the new "
             "scans IDs of their own, or give another OUT."
         )
+    if changed := {name: why for name, why in replaced.items() if why.endswith("changed")}:
+        raise InputError(
+            f"This would replace the files of {listing(changed)} in the study in {layout.root} "
+            f"({listing(dict.fromkeys(changed.values()))}). Give another OUT, or first run the "
+            "study again with the model's settings."
+        )
     if not layout.provenance.exists() and layout.home.exists() and any(layout.home.iterdir()):
-        problems.append(f"{layout.home} holds files that this would write over. Give another OUT.")
-    if problems:
-        raise InputError(*problems)
+        raise InputError(f"{layout.home} holds files that this would write over. Give another OUT.")

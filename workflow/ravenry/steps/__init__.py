@@ -1,1 +1,1 @@
-"""The steps of the pipeline: their declarations, and a module for each that reads and writes files."""
+"""The steps: their declarations, and a module for each that reads and writes its files."""

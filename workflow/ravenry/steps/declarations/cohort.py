@@ -43,7 +43,7 @@ COHORT_STEPS = (
             "predictions": setup.layout.predictions,
             "description": setup.layout.predictions.with_suffix(".json"),
         },
-        reads=("tables.record", "features.features"),
+        reads=("tables.record", "measure.record", "features.features"),
         settings=("model", "template"),
         sources=("model", "variables"),
         when=lambda setup: setup.command == "predict" and setup.group_level,

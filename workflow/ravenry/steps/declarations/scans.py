@@ -88,7 +88,9 @@ SCAN_STEPS = (
         memory=lambda setup: 3500 if _by_ants(setup) else 2000,
         minutes=lambda setup: 45 if _by_ants(setup) else 5,
         threads=4,
-        seconds=lambda setup: setup(by_voxels(10, 280) if _by_ants(setup) else by_voxels(2.8, 2.5)),
+        seconds=lambda setup: (by_voxels(10, 280) if _by_ants(setup) else by_voxels(2.8, 2.5))(
+            setup
+        ),
         megabytes=by_voxels(14, 2),
     ),
     Step(
