@@ -126,7 +126,7 @@ class Lab:
 
     def upgrade(self):
         """A copy of the pipeline that a test may edit, and the variables with which it runs."""
-        tree = self.folder / "upgrade"
+        tree = self.folder.parent / "upgrade"
         tree.mkdir()
         for name in ("Snakefile", "config.yaml"):
             shutil.copy(WORKFLOW / name, tree)

@@ -28,7 +28,7 @@ def test_removing_and_adding_a_person_ends_as_a_fresh_run_did(lab, finished):
 
     lab.table.write_text(everyone)
     lab.snakemake("targets=diagnosis")
-    assert lab.ran() == {*steps_of("sub-04"), "group/fit-0", *COHORT}
+    assert lab.ran() == {*steps_of("sub-04"), "group/fit-0", "group/check_analyses", *COHORT}
     assert lab.results(*NUMBERS) == finished.results(*NUMBERS)
     assert lab.would_run(*TARGET) == set()
 

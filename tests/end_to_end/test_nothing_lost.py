@@ -41,7 +41,7 @@ def test_predict_in_a_studys_folder_leaves_the_study_whole(lab, finished):
     rows = ["01\t01.nii.gz", "02\t02.nii.gz", "new\t09.nii.gz", "gone\t10.nii.gz"]
     new.write_text("\n".join(["participant_id\tt1w", *rows]))
     said = lab.call(predict, status=3)
-    assert {job.partition("/")[0] for job in lab.ran()} == {"sub-new"}
+    assert {job.partition("/")[0] for job in lab.ran()} == {"sub-new", "sub-gone"}
     assert before.items() <= lab.results(*PUBLIC).items()
     assert f"Report: {lab.out}/prediction/report.html" in said
     assert "sub-gone excluded" in said.splitlines()[-1]

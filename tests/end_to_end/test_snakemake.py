@@ -60,7 +60,7 @@ def test_any_file_can_be_asked_for_by_name(lab, finished):
 
 def test_the_views_show_real_files_and_change_nothing(lab):
     (lab.out / "group/diagnosis/voxelwise_peaks.tsv").unlink()
-    before = lab.results("**/*.*")
+    before = lab.everything()
     said = lab.snakemake("targets=diagnosis", extra=["--summary"])
     summary = pd.read_csv(io.StringIO(said[said.index("output_file") :]), sep="\t", index_col=0)
     plans = {name.removeprefix("out/"): plan for name, plan in summary["plan"].items()}
@@ -74,11 +74,11 @@ def test_the_views_show_real_files_and_change_nothing(lab):
     side_by_side = {"prediction", "kfda", "voxelwise"}
     assert {("anatomy", "register"), *((step, "metrics") for step in side_by_side)} <= edges
     assert not [edge for edge in edges if set(edge) <= side_by_side]
-    assert lab.results("**/*.*") | {"work/hashes.json": 0} == before | {"work/hashes.json": 0}
+    assert lab.everything() | {"work/hashes.json": 0} == before | {"work/hashes.json": 0}
 
 
 def test_snakemakes_report_has_the_results(lab):
-    lab.run("--target", "diagnosis", "--", "--report", lab.out / "all.zip")
+    lab.run("--target", "diagnosis", "--", "--report", "all.zip")
     names = {name.rpartition("/")[2] for name in zipfile.ZipFile(lab.out / "all.zip").namelist()}
     assert {"volumes.tsv", "metrics.json", "predictions.tsv", "null_test.png"} <= names
 

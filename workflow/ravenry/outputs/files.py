@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # Classes such as -1, + and -ve can call nothing, and keep their spelling.
 _FORMULA = re.compile(r"[=@].|[+-](?![\w. ]*$)", re.DOTALL)
-_held: list[set[Path]] = []
+_held: dict[Path, set[Path]] = {}
 
 
 def partial_of(path: Path) -> Path:
@@ -25,18 +25,17 @@ def partial_of(path: Path) -> Path:
 
 
 @contextmanager
-def held_back() -> Iterator[set[Path]]:
-    """Collect the files that are written meanwhile, and leave them under their partial names.
+def held_back(root: Path) -> Iterator[set[Path]]:
+    """Collect the files that are written under `root` meanwhile, and leave them partial.
 
     A job's files replace the earlier ones only when all are complete. Those that are still partial
     at the end are removed.
     """
-    written: set[Path] = set()
-    _held.append(written)
+    written = _held[root] = set[Path]()
     try:
         yield written
     finally:
-        _held.pop()
+        del _held[root]
         discard(written)
 
 
@@ -55,8 +54,8 @@ def replacing(path: Path, at_once: bool = False) -> Iterator[Path]:
     partial = partial_of(path)
     try:
         yield partial
-        if _held and not at_once:
-            _held[-1].add(path)
+        if (root := next(filter(path.is_relative_to, _held), None)) and not at_once:
+            _held[root].add(path)
         else:
             os.replace(partial, path)
     except BaseException:

@@ -12,16 +12,16 @@ MOST_LISTED = 20
 
 
 def _places(names: Iterable[str], target: str) -> Iterator[str]:
-    """Public files in few words: an analysis's by their folders, and no sidecars."""
+    """Public files in few words: an analysis's by their folders, and no sidecars or charts."""
     for name in names:
         *folders, file = name.split("/")
-        if "work" in folders[: 2 if folders[:1] == ["prediction"] else 1]:
+        if folders[:1] == ["work"]:
             continue
         if target in folders[1:]:
             yield "/".join(folders[: len(folders) - folders[::-1].index(target)]) + "/"
-        elif len(folders) > 1:
-            yield "/".join(folders[:2]) + "/"
-        elif not file.endswith(".json"):
+        elif folders[:2] == ["group", "shape"]:
+            yield "group/shape/"
+        elif "figures" not in folders and not file.endswith(".json"):
             yield name
 
 

@@ -123,7 +123,7 @@ class Attempt:
                 self._store({"status": "failed", "reason": reason}, set())
                 self.note.unlink(missing_ok=True)
             else:
-                with _attempting(self.note), held_back() as written:
+                with _attempting(self.note), held_back(self.layout.root) as written:
                     self._store(self._compute(written), written)
 
     def hand_over(self) -> None:
