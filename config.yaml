@@ -5,7 +5,7 @@ input: null           # a BIDS folder or a table of scans
 output: null          # the folder for results
 level: group          # participant stops after the per-scan steps; group runs everything
 model: null           # for predict: a model.npz
-participants: null    # a table of variables, in place of a BIDS folder's participants.tsv
+participants: null    # a table of further variables
 participant_label: [] # only these people; empty means all
 targets: []           # columns to classify or regress
 target_kinds: {}      # column: classification or regression, where its numbers leave that open

@@ -54,6 +54,7 @@ dependencies:
       - pydot==4.0.1
       - pygments==2.21.1
       - pyparsing==3.3.4
+      - python-calamine==0.12.0
       - python-dateutil==4.0.0
       - pywavelets==1.10.0
       - pyyaml==6.0.5

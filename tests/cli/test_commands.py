@@ -3,6 +3,8 @@ import re
 import subprocess
 import sys
 
+import nibabel as nib
+import numpy as np
 import pytest
 
 from ravenry.cli.arguments import parse
@@ -56,6 +58,8 @@ def test_help_has_examples_and_loads_no_heavy_library(words, example):
         ("run s.csv out --config absent.yaml", "absent.yaml"),
         ("run s.csv out --cores 0", "--cores"),
         ("run s.csv out --participant-label 77", "'77' in participant_label is not in the cohort"),
+        ("run s.csv out --participant_label 77", "'77' in participant_label is not in the cohort"),
+        ("run s.csv out --cores 1_0", "--cores"),
         ("run s.csv out -- --no-such-flag", "--no-such-flag"),
         ("run s.csv out", "8 images cannot be found"),
         ("run absent.csv out", "No such file"),
@@ -102,6 +106,7 @@ def test_an_input_among_the_results_is_refused(capsys, tmp_path):
 def test_a_dry_run_says_what_why_and_how_much_and_writes_nothing(capsys, tmp_path):
     assert main(["run", "s.csv", "out", "--target", "group", "--dry-run"]) == 0
     said = capsys.readouterr().out
+    assert "Target group: a (4 people), b (4 people)." in said
     assert "register      8  not done yet" in said
     assert "8 images cannot be found" in said and "0.nii" in said
     assert "of CPU time" in said and "of disk" in said
@@ -115,3 +120,22 @@ def test_the_estimate_of_a_target_follows_its_permutations(capsys):
         assert main(["run", "s.csv", "out", *words]) == 0
         minutes.append(int(re.search(r"Roughly (\d+) min", capsys.readouterr().out)[1]))
     assert minutes[1] - minutes[0] in (3, 4, 5)
+
+
+@pytest.mark.parametrize(
+    "sites, cause", [("AAAAAAAA", "at least two sites"), ("AAAAAABB", "without the site A")]
+)
+def test_a_validation_by_site_that_cannot_work_is_refused_at_once(sites, cause, capsys, tmp_path):
+    rows = [f"{n},{n}.nii,{'ab'[n % 2]},{site}" for n, site in enumerate(sites)]
+    (tmp_path / "s.csv").write_text("\n".join(["participant_id,t1w,group,site", *rows]))
+    words = "run s.csv out --target group --site site --set learning.validation=leave-site-out"
+    assert main(words.split()) == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_a_dry_run_names_analyze_files(capsys, tmp_path):
+    for name, kind in (("old", nib.AnalyzeImage), ("new", nib.Nifti1Pair)):
+        nib.save(kind(np.ones((2, 2, 2), np.int16), np.eye(4)), tmp_path / f"{name}.img")
+    (tmp_path / "s.csv").write_text("participant_id,t1w\n1,old.img\n2,new.hdr")
+    assert main(["run", "s.csv", "out", "--dry-run"]) == 0
+    assert re.search("left from right.* 1 image: old.img", capsys.readouterr().out)

@@ -1,6 +1,6 @@
 import pytest
 
-from ravenry.cohort.numbers import parse_number, plain_number, to_float
+from ravenry.cohort.numbers import parse_number, plain_number, to_float, whole_number
 
 
 @pytest.mark.parametrize(
@@ -34,3 +34,8 @@ def test_only_digits_a_minus_and_a_point_are_plain():
 
 def test_either_decimal_mark_converts():
     assert [to_float(text) for text in ("30,5", "30.50", "thirty")] == [30.5, 30.5, None]
+
+
+def test_a_whole_number_may_have_a_spreadsheets_point():
+    assert [whole_number(text) for text in ("7", "007", "7.0", " 0")] == [7, 7, 7, 0]
+    assert {whole_number(text) for text in ("7.5", "-1", "1_0", "1e3", "\u00b2", "")} == {None}

@@ -1,9 +1,12 @@
 import csv
 import io
+import tracemalloc
+from contextlib import nullcontext
 
 import openpyxl
 import pandas as pd
 import pytest
+import xlwt
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -69,9 +72,27 @@ def test_a_scan_is_excluded_by_the_name_that_the_report_shows(read):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-def test_another_encoding_is_refused(read, encoding):
-    with pytest.raises(InputError, match="Save it as UTF-8"):
-        read(CLEAN, encoding, **WANTED)
+def test_excels_encodings_give_the_same_table(read, encoding):
+    assert content(read(CLEAN.replace("\n", "\r\n"), encoding, **WANTED)) == EXPECTED
+    for word in ("São Paulo", "Malmö Århus", "µg ± 5 €"):
+        assert read(column([word, "b"]), encoding, targets="x").variables["x"]["sub-0"] == word
+
+
+def test_an_xls_file_is_read_by_what_it_holds(read, tmp_path):
+    book = xlwt.Workbook()
+    book.add_sheet("Notes").write(0, 0, "Study 12")
+    sheet = book.add_sheet("Scans")
+    for line, cells in enumerate(csv.reader(io.StringIO(CLEAN)), start=2):
+        for place, cell in enumerate(cells):
+            sheet.write(line, place, float(cell) if cell[0].isdigit() else cell)
+    book.save(path := tmp_path / "scans.xls")
+    assert content(read(path, **WANTED)) == EXPECTED
+    assert read_table(path, []).rows[0].place == "scans.xls, line 4"
+    path.write_bytes(path.read_bytes()[:1000])
+    with pytest.raises(InputError, match="not a readable workbook"):
+        read(path)
+    path.write_text(CLEAN.replace(",", "\t"))
+    assert content(read(path, **WANTED)) == EXPECTED
 
 
 @pytest.mark.parametrize("word", ["Aβ+", "ε4", "≥65"])
@@ -93,6 +114,58 @@ def test_two_tables_must_agree(read, tmp_path):
     other.write_text("participant_id,age\n10,14")
     with pytest.raises(InputError, match="'age' of sub-010 is '14', but '41'"):
         read(CLEAN, participants=str(other))
+
+
+@pytest.mark.parametrize(
+    "first, second, agree",
+    [
+        *[("1 234", "1234", True), ("1,234", "1234", True), ("30,5", "30.50", True)],
+        *[("M", "male", True), ("2021-03-14", "2021-03-14 00:00:00", True)],
+        *[("1_0", "10", False), ("1.234", "1234", False), ("inf", "1e999", False)],
+    ],
+)
+def test_two_tables_agree_by_meaning(read, tmp_path, first, second, agree):
+    (other := tmp_path / "people.csv").write_text(f"participant_id;x\n0;{second}")
+    with nullcontext() if agree else pytest.raises(InputError, match="'x' of sub-0 is"):
+        assert read(column([first]), participants=str(other)).active
+
+
+def test_a_persons_value_does_not_fill_in_one_of_their_visits(read, tmp_path):
+    (other := tmp_path / "people.csv").write_text("participant_id,age,sex\n1,20,F\n2,30,M")
+    table = "participant_id,session_id,t1w,age\n1,1,a,20\n1,2,b,n/a\n2,1,c,n/a"
+    found = read(table, participants=str(other), covariates=["age", "sex"]).variables
+    assert found["age"] == {"sub-1_ses-1": 20, "sub-2_ses-1": 30}
+    assert list(found["sex"].values()) == ["F", "F", "M"]
+
+
+@pytest.mark.parametrize("capped, age", [("89+", 89), ("90+", 90), (">89", 89)])
+def test_a_capped_age_counts_as_its_limit(read, capped, age):
+    cohort = read(CLEAN.replace("41", capped), **WANTED)
+    assert cohort.variables["age"] == EXPECTED[1]["age"] | {"sub-010": age}
+    assert f"{capped} counts as {age}: sub-010" in cohort.roster.notes[0]
+
+
+def test_a_dash_is_no_path_and_no_session(read):
+    (scan,) = read("participant_id,session_id,t1w,brain_mask\n1,-,a.nii,-").scans
+    assert (scan.name, list(scan.inputs)) == ("sub-1", ["t1w"])
+
+
+def test_a_wide_table_takes_little_more_memory_than_its_file(read, tmp_path, monkeypatch):
+    monkeypatch.setattr("ravenry.cohort.cohort.MOST_UNASKED_VALUES", 200 * 20)
+    header = ["participant_id", "t1w", "x", *(f"{n}-0.0" for n in range(1000)), "sex"]
+    rows = (
+        [f"{n}", f"{n}.nii", "ab"[n % 2], *[f"{n}.125"] * 1000, "FM"[n % 3 > 0]] for n in range(200)
+    )
+    (path := tmp_path / "wide.csv").write_text("\n".join(map(",".join, [header, *rows])))
+    cohort = read(path, targets="x", covariates="999-0.0")
+    assert cohort.variables["999-0.0"]["sub-7"] == 7.125
+    assert len(cohort.columns) == 20 and "sex" in cohort.columns
+    assert "20 of the 1,002 columns" in cohort.roster.notes[0]
+    tracemalloc.start()
+    read_table(path, [])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * path.stat().st_size
 
 
 def test_a_workbook_keeps_the_zeros_that_it_shows(read, tmp_path):

@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 
 from ravenry.cohort.errors import UnusableScan
+from ravenry.cohort.image_files import is_analyze
 from ravenry.imaging.io import orientation_warning, read_image, read_labels, write_image
+from ravenry.imaging.itk import to_itk_world
 from ravenry.imaging.volume import Volume
+from ravenry.pipeline.fingerprints import FileHashes
 
 DATA = np.random.default_rng(0).integers(0, 200, (9, 11, 13)).astype(np.float32)
 AFFINE = np.array([[1.0, 0, 0, -4], [0, 1.5, 0, 7], [0, 0, 2, 30], [0, 0, 0, 1]])
@@ -31,7 +34,34 @@ def in_metres():
     return image
 
 
+def odd_units():
+    image = nifti()
+    image.header["xyzt_units"] = 130
+    return image
+
+
+def long_quaternion(length, sform=0):
+    """Half a turn about z, whose quaternion is (0, 0, 1)."""
+    image = nifti().as_reoriented([[0, -1], [1, -1], [2, 1]])
+    image.set_qform(image.affine, 1)
+    image.set_sform(image.affine, sform)
+    content = bytearray(image.to_bytes())
+    content[256:268] = np.float32([0, 0, length]).tobytes()
+    return bytes(content)
+
+
+def without_ras():
+    content = bytearray(nib.MGHImage(DATA, AFFINE).to_bytes())
+    content[28:30] = bytes(2)
+    return gzip.compress(content)
+
+
 FORMS = {
+    "odd_units.nii": odd_units,
+    "pair.hdr": lambda: nib.Nifti1Pair(DATA, AFFINE),
+    "PAIR.IMG": lambda: nib.Nifti1Pair(DATA, AFFINE),
+    "pair.img.gz": lambda: nib.Nifti2Pair(DATA, AFFINE),
+    "plain.mgh": lambda: nib.MGHImage(DATA, AFFINE),
     "plain.nii": nifti,
     "zipped.nii.gz": nifti,
     "second.nii": lambda: nib.Nifti2Image(DATA, AFFINE),
@@ -83,6 +113,9 @@ def flipped_bit():
 
 
 FAULTS = [
+    ("lost.mgz", without_ras, "goodRASFlag is 0.*left and right are unknown"),
+    ("no_turn.nii", lambda: long_quaternion(1.5), "valid qform"),
+    ("alone.hdr", lambda: nifti().header.binaryblock, "missing: .*alone.img"),
     ("series.nii", lambda: nifti(np.stack([DATA, DATA], -1)).to_bytes(), "4-D series"),
     ("slice.nii", lambda: nifti(DATA[:, :, :1]).to_bytes(), "not a 3-D image"),
     ("lost.nii", lambda: nifti(qform=0, sform=0).to_bytes(), "left and right are unknown"),
@@ -126,7 +159,31 @@ def test_written_steps_read_back_as_their_values(tmp_path):
     np.testing.assert_allclose(image.get_qform(), AFFINE)
 
 
-def test_a_header_and_image_pair_is_refused_since_only_one_file_is_tracked(tmp_path):
-    nib.save(nib.Nifti1Pair(DATA, AFFINE), tmp_path / "a.img")
-    with pytest.raises(UnusableScan, match="convert it"):
-        read_image(tmp_path / "a.hdr")
+@pytest.mark.parametrize("length, sform", [(1.00001, 0), (1.00001, 1), (1.5, 1)])
+def test_a_quaternion_that_is_too_long_does_not_cost_the_scan(tmp_path, length, sform):
+    (path := tmp_path / "a.nii").write_bytes(long_quaternion(length, sform))
+    image = read_image(path)
+    np.testing.assert_array_equal(image.reoriented().data, DATA)
+    np.testing.assert_allclose(image.reoriented().affine, AFFINE, atol=1e-4)
+    np.testing.assert_array_equal(to_itk_world(path, image.grid), np.eye(4))
+    assert bool(orientation_warning(path)) == (length == 1.5)
+
+
+def test_an_analyze_file_is_radiological_unless_spm_says_otherwise(tmp_path):
+    nib.save(nib.AnalyzeImage(DATA, AFFINE), path := tmp_path / "a.img")
+    np.testing.assert_array_equal(read_image(path).reoriented().data, DATA[::-1])
+    assert is_analyze(path) and "radiological" in orientation_warning(path)
+    nib.save(nib.Spm2AnalyzeImage(DATA, AFFINE), path)
+    np.testing.assert_allclose(read_image(path).affine, AFFINE)
+    assert ".mat" in orientation_warning(path)
+    nib.save(nib.Nifti1Pair(DATA, AFFINE), tmp_path / "b.img")
+    assert not is_analyze(tmp_path / "b.img")
+
+
+@pytest.mark.parametrize("named", ["a.hdr", "a.img"])
+def test_the_hash_of_a_pair_follows_both_files(tmp_path, named):
+    hashes = set()
+    for data, affine in ((DATA, AFFINE), (DATA + 1, AFFINE), (DATA, np.eye(4))):
+        nib.save(nib.Nifti1Pair(data, affine), tmp_path / "a.img")
+        hashes.add(FileHashes(tmp_path).of(tmp_path / named))
+    assert len(hashes) == 3

@@ -4,6 +4,7 @@ import argparse
 from typing import NoReturn
 
 from ravenry import __version__
+from ravenry.cohort.numbers import whole_number
 from ravenry.cohort.wording import suggestion
 
 COMMANDS = {
@@ -47,9 +48,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _cores(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
+    if not (cores := whole_number(text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
+    return cores
 
 
 def _add_analysis_options(parser: _Parser) -> None:
@@ -70,8 +71,9 @@ def _add_analysis_options(parser: _Parser) -> None:
 
 def _add_cohort_options(parser: _Parser) -> None:
     add = parser.add_argument
-    add("--participants", metavar="TABLE", help="a table of variables for the people in INPUT")
-    add("--participant-label", nargs="+", action="extend", metavar="ID", help="only these people")
+    add("--participants", metavar="TABLE", help="more variables for the people in INPUT")
+    spellings = ("--participant-label", "--participant_label")  # BIDS Apps use both
+    add(*spellings, nargs="+", action="extend", metavar="ID", help="only these people")
     add("--config", metavar="FILE", help="a YAML file of settings")
     add("--dry-run", action="store_true", help="say what would run and why, and change nothing")
 

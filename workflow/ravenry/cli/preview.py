@@ -3,18 +3,21 @@
 from collections import defaultdict
 
 from ravenry.cli.progress import duration
+from ravenry.cohort.groups import describe_groups
 from ravenry.cohort.wording import counted, listing
 from ravenry.pipeline.planning import Plan
 
 
 def describe_plan(plan: Plan, cores: int) -> list[str]:
     setup = plan.steps.setup
+    scans = counted(setup.size, "scan")
+    lines = list(describe_groups(plan.request.cohort, setup.settings["tests"]["session"]))
     if not plan.pending:
-        return [f"Nothing to do: all results for {counted(setup.size, 'scan')} are current."]
+        return [*lines, f"Nothing to do: all results for {scans} are current."]
     subjects = defaultdict(list)
     for job in plan.pending:
         subjects[job.step, job.why].append(job.subject)
-    lines = [f"For {counted(setup.size, 'scan')}, these would run:"]
+    lines.append(f"For {scans}, these would run:")
     seconds = megabytes = 0.0
     for (step, why), names in subjects.items():
         whose = f" ({listing(names, 3)})" if any(names) else ""

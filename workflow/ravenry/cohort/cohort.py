@@ -6,13 +6,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.roster import IDS, ROLES, Roster, Scan, in_order, read_roster, unordered_people
+from ravenry.cohort.image_files import is_analyze
+from ravenry.cohort.reading import read_roster
+from ravenry.cohort.roster import Roster
+from ravenry.cohort.scans import IDS, ROLES, Scan
+from ravenry.cohort.sessions import in_order, unordered_people
 from ravenry.cohort.tables import column_key
 from ravenry.cohort.terms import ICV, Settings, Target
 from ravenry.cohort.variables import MOST_CLASSES, Column, Values, may_be_categories
-from ravenry.cohort.wording import listing, suggestion
+from ravenry.cohort.wording import counted, listing, suggestion
 
 RESERVED_FOLDERS = ("shape", "aligned")
+MOST_UNASKED_VALUES = 1_000_000  # in the columns that a target is checked against
+USUAL_CONFOUNDS = re.compile(r"(?<![a-z])(age|sex|gender|site|scanner|cent(re|er)|educ)")
 
 
 @dataclass
@@ -48,6 +54,11 @@ def collecting(problems: list[str]) -> Iterator[None]:
         problems.extend(error.problems)
 
 
+def _note(cohort: Cohort, note: str) -> None:
+    if note not in cohort.roster.notes:
+        cohort.roster.notes.append(note)
+
+
 def _column(cohort: Cohort, name: str, use: str) -> Column:
     key, roster = column_key(name), cohort.roster
     if key not in roster.columns:
@@ -58,6 +69,8 @@ def _column(cohort: Cohort, name: str, use: str) -> Column:
     column = Column(name, key, cohort.active)
     if not column.texts:
         raise InputError(f"Column '{name}', given as {use}, has no value for any scan.")
+    if column.dashed:
+        _note(cohort, f"A dash in {name} counts as a missing value: {listing(column.dashed)}.")
     return column
 
 
@@ -69,14 +82,27 @@ def _folder(name: str, taken: list[Target]) -> str:
     return next(option for option in options if option.casefold() not in used)
 
 
-def _numbers(column: Column, kind: str | None) -> dict[str, float] | None:
-    return None if kind == "classification" else column.numbers(required=kind == "regression")
+def _numbers(cohort: Cohort, column: Column, kind: str | None) -> dict[str, float] | None:
+    numbers = None if kind == "classification" else column.numbers(required=kind == "regression")
+    if numbers and (capped := column.capped_ages()):
+        scan, age = next(iter(capped.items()))
+        _note(
+            cohort, f"In {column.name}, {column.texts[scan]} counts as {age:g}: {listing(capped)}."
+        )
+    return numbers
+
+
+def _classes(column: Column, kind: str | None) -> dict[str, str]:
+    column.refuse_coded_class()
+    if not kind:
+        column.refuse_lookalikes()
+    return column.classes()
 
 
 def _add_target(cohort: Cohort, name: str, kind: str | None) -> None:
     """Add a classification or a regression, as `kind` says or else as the values suggest."""
     column = _column(cohort, name, "a target")
-    numbers = _numbers(column, kind)
+    numbers = _numbers(cohort, column, kind)
     distinct = len(set(numbers.values())) if numbers else 0
     if not kind and 2 < distinct <= MOST_CLASSES:
         raise InputError(
@@ -88,26 +114,25 @@ def _add_target(cohort: Cohort, name: str, kind: str | None) -> None:
         cohort.variables[name] = numbers
         cohort.targets.append(Target(name, folder, "regression"))
     else:
-        column.refuse_coded_class()
-        cohort.variables[name] = classes = column.classes()
+        cohort.variables[name] = classes = _classes(column, kind)
         if len(found := set(classes.values())) == 1:
-            raise InputError(f"Target '{name}' has only one class, '{found.pop()}'.")
+            dash = " If the dash is a class, write a word for it." if column.dashed else ""
+            raise InputError(f"Target '{name}' has only one class, '{found.pop()}'.{dash}")
         cohort.targets.append(Target(name, folder, "classification"))
 
 
-def _covariate(column: Column, kind: str | None, notes: list[str]) -> Values:
-    numbers = _numbers(column, kind)
+def _covariate(cohort: Cohort, column: Column, kind: str | None) -> Values:
+    numbers = _numbers(cohort, column, kind)
     # In doubt, categories are the safer reading: adjusting for them also removes a linear trend,
     # while adjusting for a trend would leave the effects of categories in.
     if numbers and not kind and may_be_categories(numbers):
-        notes.append(
+        cohort.roster.notes.append(
             f"The few whole numbers of {column.name} count as categories. For an amount, "
             f"--set target_kinds.{column.name}=regression."
         )
     elif numbers:
         return numbers
-    column.refuse_coded_class()
-    return column.classes()
+    return _classes(column, kind)
 
 
 def _add_covariate(cohort: Cohort, name: str, kind: str | None, fitting: bool) -> None:
@@ -116,7 +141,7 @@ def _add_covariate(cohort: Cohort, name: str, kind: str | None, fitting: bool) -
             cohort.roster.notes.append("The covariate icv is measured, not read from the table.")
         return
     column = _column(cohort, name, "a covariate" if fitting else "a covariate of the model")
-    values = cohort.variables.get(name) or _covariate(column, kind, cohort.roster.notes)
+    values = cohort.variables.get(name) or _covariate(cohort, column, kind)
     cohort.variables[name] = values
     if fitting and len(set(values.values())) == 1:
         raise InputError(f"Covariate '{name}' is the same for every scan. Leave it out.")
@@ -155,15 +180,23 @@ def _add_variables(cohort: Cohort, settings: Settings, problems: list[str]) -> N
     if site := settings["site"]:
         with collecting(problems):
             column = _column(cohort, site, "the site")
-            if fitting:
-                column.refuse_coded_class()
-            cohort.variables[site] = column.classes()
+            kind = kinds.get(column_key(site))
+            cohort.variables[site] = _classes(column, kind) if fitting else column.classes()
 
 
 def _add_columns(cohort: Cohort) -> None:
     """Fill `cohort.columns`, without constant columns and those that are IDs or free text."""
     roster, scans = cohort.roster, cohort.active
-    for key in sorted(set(roster.columns) - roster.repeated - {*IDS, *ROLES, ICV}):
+    unusable = roster.repeated | {*IDS, *ROLES, ICV}
+    keys = [key for key in roster.columns if key not in unusable]
+    most = max(MOST_UNASKED_VALUES // len(scans), MOST_CLASSES)
+    if len(keys) > most:
+        roster.notes.append(
+            f"Targets are checked for confounding with {most:,} of the {len(keys):,} columns: "
+            "those named for age, sex, site or education, and then the first ones."
+        )
+        keys.sort(key=lambda key: not USUAL_CONFOUNDS.search(key))
+    for key in sorted(keys[:most]):
         column = Column(key, key, scans)
         numbers = column.lenient_numbers()
         values: Values = numbers or column.classes()
@@ -173,6 +206,16 @@ def _add_columns(cohort: Cohort) -> None:
         names = distinct == len(values) or distinct > max(MOST_CLASSES, len(values) / 2)
         if distinct > 1 and (values is numbers or not names):
             cohort.columns[key] = values
+
+
+def _note_analyze_files(cohort: Cohort) -> None:
+    images = (path for scan in cohort.active for path in scan.inputs.values())
+    if found := [path.name for path in images if is_analyze(path)]:
+        cohort.roster.notes.append(
+            "The Analyze format does not say left from right. Unless a .mat file of SPM's says "
+            f"otherwise, the first voxel is taken to be on the person's right in "
+            f"{counted(len(found), 'image')}: {listing(found, 100)}."
+        )
 
 
 def read_cohort(settings: Settings, problems: list[str]) -> Cohort:
@@ -198,7 +241,10 @@ def read_cohort(settings: Settings, problems: list[str]) -> Cohort:
         )
     elif not cohort.active and not problems:
         cause = "all are excluded" if dropped else f"no {roster.role} image was found"
+        if passed_over := next((scan.passed_over for scan in scans if scan.passed_over), None):
+            cause = f"{passed_over}. To use such a scan all the same, name it in keep"
         problems.append(f"{settings['input']} has no scan to process: {cause}.")
+    _note_analyze_files(cohort)
     if cohort.active:
         _add_variables(cohort, settings, problems)
     if cohort.targets and settings["level"] == "group":
@@ -206,8 +252,8 @@ def read_cohort(settings: Settings, problems: list[str]) -> Cohort:
         if people := unordered_people(cohort.active):
             problems.append(
                 f"Tests take one scan a person, but the order of the sessions of {listing(people)} "
-                "is not stated. Give each an acq_time such as 2021-03-14, or choose one with "
-                "--set bids_filter.ses=NAME. Sessions without dates may instead be listed in "
-                "order, in sessions.tsv or --participants."
+                "is not clear. Give each an acq_time such as 2021-03-14 or, in a BIDS folder, "
+                "choose one with --set bids_filter.ses=NAME. Sessions without dates may instead be "
+                "listed from first to last, in the table of scans or in --participants."
             )
     return cohort

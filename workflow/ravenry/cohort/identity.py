@@ -17,8 +17,12 @@ def prefixed_id(text: str, prefix: str) -> str:
 
 
 def label(identifier: str) -> str:
-    """The letters and digits after `sub-` or `ses-`: all that BIDS allows in a file's name."""
-    return "".join(filter(str.isalnum, identifier[4:]))
+    """The letters, digits and plus signs after `sub-` or `ses-`: all that BIDS allows there."""
+    return _legal(identifier[4:])
+
+
+def _legal(text: str) -> str:
+    return re.sub(r"[^\w+]|_", "", text)
 
 
 def scan_name(participant: str, session: str | None) -> str:
@@ -36,8 +40,8 @@ def _match_key(identifier: str) -> str:
 
     Punctuation between digits is kept as a hyphen, because 1-0 is not 10.
     """
-    parts = re.split(r"(?<=[0-9])[\W_]+(?=[0-9])", identifier[4:])
-    return "-".join("".join(filter(str.isalnum, part)) for part in parts).casefold().lstrip("0")
+    parts = re.split(r"(?<=[0-9])(?:[^\w+]|_)+(?=[0-9])", identifier[4:])
+    return "-".join(map(_legal, parts)).casefold().lstrip("0")
 
 
 class IdIndex:

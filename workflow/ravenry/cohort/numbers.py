@@ -1,6 +1,6 @@
 """Reading the numbers that users type.
 
-`to_float` does every conversion. The other two first check how the number is written.
+`to_float` does every conversion. The others first check how the number is written.
 """
 
 import math
@@ -36,3 +36,9 @@ def parse_number(text: str, decimal_mark: str) -> float | None:
 def plain_number(text: str) -> float | None:
     """A number of only digits, a minus and a point. None for a name such as 1e3 or +1."""
     return to_float(text) if text.removeprefix("-").replace(".", "", 1).isdecimal() else None
+
+
+def whole_number(text: str) -> int | None:
+    """A count or a label, which a spreadsheet may write as 7.0. None for other text."""
+    number = plain_number(text.strip())
+    return int(number) if number is not None and number >= 0 and number.is_integer() else None

@@ -20,7 +20,7 @@ def _as_optional(value: Any) -> Any:
 type Several[T] = Annotated[list[T], BeforeValidator(_as_list)]
 type OptionalText = Annotated[str | None, BeforeValidator(_as_optional)]
 AnyCase = BeforeValidator(lambda value: str(value).lower())
-type Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+$")]
+type Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9+]+$")]
 type Millimetres = Annotated[float, Field(ge=0.5, le=8)]
 type Positive = Annotated[float, Field(gt=0)]
 type Count = Annotated[int, Field(ge=1)]

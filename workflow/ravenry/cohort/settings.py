@@ -12,10 +12,11 @@ from ravenry.cohort.resources import DEFAULTS
 from ravenry.cohort.schema import Schema
 from ravenry.cohort.tables import column_key
 from ravenry.cohort.terms import ICV, TEMPLATE_FILES, Settings
-from ravenry.cohort.text import home_expanded, read_text
+from ravenry.cohort.text import decoded, home_expanded, read_bytes
 from ravenry.cohort.wording import suggestion
 
 PATHS = ("input", "output", "model", "participants")
+MOST_MEGABYTES = 10
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -42,7 +43,7 @@ def _parse(text: str, source: str) -> Any:
 
 def read_settings(path: Path) -> Settings:
     """The settings in a YAML file, unchecked. Its paths are relative to it."""
-    content = _parse(read_text(path), str(path)) or {}
+    content = _parse(decoded(read_bytes(path, MOST_MEGABYTES), path), str(path)) or {}
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold lines such as 'resolution: 2'.")
     return _with_absolute_paths(content, path.absolute().parent)
@@ -115,7 +116,7 @@ def _describe(error: Any, defaults: Settings) -> str:
         return f"Unknown setting '{name}'. {hint}"
     cause = {
         "model_type": f"it is a section, so set {name}.KEY",
-        "string_pattern_mismatch": "it should have only letters and digits",
+        "string_pattern_mismatch": "it should have only letters and digits, or +",
         "too_short": "it needs at least one value",
     }.get(error["type"]) or error["msg"].replace("Input", "it").removeprefix("Value error, ")
     cause = cause.partition(", unable to")[0]

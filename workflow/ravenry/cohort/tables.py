@@ -1,36 +1,64 @@
 """Reading a lab's table, as text or a workbook, into rows of text."""
 
-import csv
-import io
-import re
 import unicodedata
-import warnings
+from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate, islice
 from pathlib import Path
-from typing import Any
 
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.text import read_bytes, read_text
+from ravenry.cohort.sheets import SEPARATORS, Lines, readings
 from ravenry.cohort.wording import listing
 
-MISSING = {"", "n/a", "na", "nan", "#n/a", "null"}
+MISSING = {
+    *("", "n/a", "na", "n.a.", "<na>", "nan", "null", "?", "??", "???", "."),
+    *("#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#name?", "#num!"),
+}
 SUMMARY_ROWS = ("total", "totals", "mean", "average")
-SEPARATORS = "\t,;|"
-WORKBOOKS = (".xlsx", ".xlsm")
-type Lines = list[tuple[int, list[str]]]
+HEADER_WITHIN = 1000  # rows
 
 
-@dataclass(frozen=True)
-class Row:
-    """One row of a table. `place` names its file and line, for messages.
+class Cells(Mapping[str, str]):
+    """A row's text by `column_key`, without its missing values.
 
-    `cells` maps each `column_key` to the cell's text, and leaves out missing values.
+    The row is kept as one string. A biobank's table has tens of millions of cells, of which a run
+    reads few, and a string for each would take gigabytes.
     """
 
+    __slots__ = ("_ends", "positions", "text")
+
+    def __init__(self, positions: dict[str, int], texts: list[str]) -> None:
+        self.positions, self.text = positions, "".join(texts)
+        self._ends = array("I", list(accumulate(map(len, texts), initial=0)))
+
+    def value(self, key: str) -> str | None:
+        position = self.positions.get(key)
+        if position is None or position + 1 >= len(self._ends):
+            return None
+        text = self.text[self._ends[position] : self._ends[position + 1]].strip()
+        return None if text.casefold() in MISSING else text
+
+    def __getitem__(self, key: str) -> str:
+        if (text := self.value(key)) is None:
+            raise KeyError(key)
+        return text
+
+    def __iter__(self) -> Iterator[str]:
+        return filter(self.value, self.positions)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One row of a table. `place` names its file and line, for messages."""
+
     place: str
-    cells: dict[str, str]
+    cells: Cells
 
 
 @dataclass(frozen=True)
@@ -51,115 +79,71 @@ def column_key(header: str) -> str:
     return "_".join(unicodedata.normalize("NFC", header).casefold().split())
 
 
-def _split(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    for cells in reader:
-        yield line, cells
-        line = reader.line_num + 1
+def is_dash(text: str) -> bool:
+    """Whether a cell has only dashes. That is a missing value, except beside a class `+`."""
+    return not text.strip("-\u2010\u2011\u2012\u2013\u2014\u2212")
 
 
-def _text_readings(path: Path) -> Iterator[Lines]:
-    """The file's numbered lines, split into cells by each possible separator in turn."""
-    text = read_text(path)
-    for delimiter in SEPARATORS:
-        try:
-            yield list(_split(text, delimiter))
-        except csv.Error:
-            continue
-
-
-def _cell_text(cell: Any) -> str:
-    if cell.value is None:
-        return ""
-    # A spreadsheet shows the number 7 as 007 by its format.
-    if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format or ""):
-        return str(cell.value).zfill(len(cell.number_format))
-    return str(cell.value)
-
-
-def _sheet_readings(path: Path) -> Iterator[Lines]:
-    """The numbered rows of each sheet of a workbook."""
-    import openpyxl
-
-    content = io.BytesIO(read_bytes(path))
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(content, data_only=True, read_only=True)
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()
-                rows = enumerate(sheet.iter_rows(), start=1)
-                yield [(line, [_cell_text(cell) for cell in row]) for line, row in rows]
-    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
-        raise InputError(f"{path} is not a readable .xlsx workbook: {error}.") from None
-
-
-def _from_header(lines: Lines, id_column: str) -> Lines:
-    for place, (_, cells) in enumerate(lines):
-        if id_column in map(column_key, cells):
-            return lines[place:]
-    return []
-
-
-def _find_table(path: Path, id_column: str) -> Lines:
-    """The lines from the header on, by the separator or in the sheet that has `id_column`."""
-    if path.suffix.lower() in (".xls", ".ods", ".numbers", ".sav"):
-        raise InputError(f"Cannot read {path.suffix} files: save {path.name} as .xlsx or .csv.")
-    workbook = path.suffix.lower() in WORKBOOKS
-    readings = list(_sheet_readings(path) if workbook else _text_readings(path))
-    found = [table for lines in readings if (table := _from_header(lines, id_column))]
+def _find_table(path: Path, id_column: str) -> tuple[list[str], Lines, bool]:
+    """The header that has `id_column`, the lines below it, and whether they are a workbook's."""
+    options, workbook = readings(path)
+    found, first_rows = [], []
+    for lines in options:
+        first: list[str] = []
+        with suppress(InputError):  # the wrong separator can make one huge cell
+            for _, cells in islice(lines, HEADER_WITHIN):
+                first = first or (cells if any(cells) else [])
+                if id_column in map(column_key, cells):
+                    found.append((cells, lines))
+                    break
+        first_rows.append(first)
     if not found:
-        first = (next((cells for _, cells in lines if any(cells)), []) for lines in readings)
-        header = max(first, key=len, default=[])
+        header = max(first_rows, key=len, default=[])
         seen = f"Its first row has: {listing(repr(cell[:30]) for cell in header)}."
         raise InputError(
             f"{path} has no column '{id_column}'. {seen if header else 'It is empty.'}"
         )
     if workbook and len(found) > 1:
         raise InputError(f"{path} has several sheets with a column '{id_column}'. Keep one.")
-    return max(found, key=lambda table: len(table[0][1]))
+    return *max(found, key=lambda table: len(table[0])), workbook
 
 
 def _swallows_rows(cell: str, width: int) -> bool:
     """Whether a cell contains whole rows of `width` cells, as after an unclosed quote."""
-    later_lines = cell.splitlines()[1:]
+    later_lines = cell.strip().splitlines()[1:]
     return any(line.count(mark) == width - 1 > 0 for line in later_lines for mark in SEPARATORS)
 
 
 def read_table(path: Path, problems: list[str], id_column: str = "participant_id") -> Table:
     """The table whose header is the first row with `id_column`. Faulty rows go to `problems`."""
-    (_, header), *body = _find_table(path, id_column)
+    header, body, workbook = _find_table(path, id_column)
     keys = [column_key(cell) for cell in header]
+    positions = {key: position for position, key in enumerate(keys) if key}
     # A short row of a text file is refused, since any of its cells may be the missing one. In a
     # workbook each cell knows its column.
-    named = max(place for place, key in enumerate(keys, start=1) if key)
-    fewest = 0 if path.suffix.lower() in WORKBOOKS else named
+    fewest = 0 if workbook else max(positions.values()) + 1
     rows = []
-    for line, raw in body:
-        place = f"{path.name}, line {line}"
-        texts = [cell.strip() for cell in raw]
-        cells = {
-            key: text
-            for key, text in zip(keys, texts, strict=False)
-            if key and text.casefold() not in MISSING
-        }
-        if not cells or column_key(cells.get(id_column, "")) in (id_column, *SUMMARY_ROWS):
+    for line, texts in body:
+        place, cells = f"{path.name}, line {line}", Cells(positions, texts)
+        identifier = cells.value(id_column)
+        if column_key(identifier or "") in (id_column, *SUMMARY_ROWS) or not any(cells):
             continue
-        if any(texts[len(keys) :]):
+        several_lines = "\n" in cells.text or "\r" in cells.text
+        if any(map(str.strip, texts[len(keys) :])):
             problems.append(
                 f"{place} has {len(texts)} cells under {len(keys)} headers. Put quotes around "
                 "any value that contains the separator, such as a decimal comma."
             )
-        elif any(_swallows_rows(text, len(keys)) for text in texts):
+        elif several_lines and any(_swallows_rows(text, len(keys)) for text in texts):
             problems.append(f"{place} opens a quote that takes in the next rows. Close it.")
         elif len(texts) < fewest:
             problems.append(
                 f"{place} has only {len(texts)} of {fewest} cells. Write n/a for a missing value."
             )
-        elif id_column not in cells:
+        elif identifier is None:
             problems.append(f"{place} has no {id_column}.")
         else:
             rows.append(Row(place, cells))
-    columns = {key: cell.strip() for key, cell in zip(keys, header, strict=True) if key}
+    columns = {key: header[position].strip() for key, position in positions.items()}
     repeated = frozenset(key for key, count in Counter(keys).items() if key and count > 1)
     return Table(path, columns, repeated, rows)

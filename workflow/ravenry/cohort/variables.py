@@ -1,12 +1,13 @@
 """From a column's text to numbers or classes."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 
+from ravenry.cohort.classes import class_key, lookalikes, tidy
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.numbers import parse_number
-from ravenry.cohort.roster import Scan
+from ravenry.cohort.scans import Scan
+from ravenry.cohort.tables import is_dash
 
 type Values = dict[str, float] | dict[str, str]
 MOST_CLASSES = 10  # a target with more distinct numbers is an amount
@@ -15,12 +16,9 @@ MISSING_CODE = re.compile(r"-[1-9]|-?(99+[6-9]|99|77+7|88+8)|-(77|88|9[6-8])|-?9
 LIKE_A_CODE = "which looks like a code for a missing value. Write n/a"
 FEWEST_TO_JUDGE = 5  # ordinary values, before another can be called a code for a missing one
 FEW_LEVELS, FEWEST_PER_LEVEL = 5, 3
-
-
-def class_key(text: str) -> float | str:
-    """A key that all spellings of one class share: 1 is 1.0, and letter case does not count."""
-    number = parse_number(text, ".")
-    return text.casefold() if number is None else number
+PLUS = re.compile(r"\++|\+/?-")
+# For privacy, BIDS writes any age over 88 as 89+. Other data sets write 90+ or >89.
+CAPPED_AGE = re.compile(r"(89|90) ?\+|(?:>|>=|\u2265) ?(89|90)")
 
 
 def _is_code(value: float) -> bool:
@@ -59,25 +57,38 @@ class Column:
     """The cells of one column, for the scans that have a value."""
 
     def __init__(self, name: str, key: str, scans: list[Scan]) -> None:
-        self.name, self._key, self._scans = name, key, scans
-        self.texts = {scan.name: scan.cells[key] for scan in scans if key in scan.cells}
-        self._places = {scan.name: scan.places[key] for scan in scans if key in scan.cells}
+        self.name, self._key = name, key
+        cells = {scan.name: cell for scan in scans if (cell := scan.cell(key))}
+        self._rows = {scan: row for scan, (_, row) in cells.items()}
+        self.texts = {scan: text for scan, (text, _) in cells.items()}
+        # The scans whose value is a dash that stands for a missing one.
+        self.dashed: list[str] = []
+        distinct = set(self.texts.values())
+        if any(map(is_dash, distinct)) and not any(map(PLUS.fullmatch, distinct)):
+            self.dashed = [scan for scan, text in self.texts.items() if is_dash(text)]
+            self.texts = {scan: text for scan, text in self.texts.items() if not is_dash(text)}
 
     def _fault(self, scan: str, cause: str) -> InputError:
-        return InputError(f"{self._places[scan]}: '{self.name}' is {self.texts[scan]!r}, {cause}.")
+        place = self._rows[scan].place
+        return InputError(f"{place}: '{self.name}' is {self.texts[scan]!r}, {cause}.")
 
     def _parsed(self, mark: str) -> dict[str, float]:
         """The numbers among the cells, by scan, if `mark` is the decimal mark."""
-        parsed = {scan: parse_number(text, mark) for scan, text in self.texts.items()}
-        return {scan: value for scan, value in parsed.items() if value is not None}
+        parsed = {text: parse_number(text, mark) for text in set(self.texts.values())}
+        return {scan: n for scan, text in self.texts.items() if (n := parsed[text]) is not None}
+
+    def capped_ages(self) -> dict[str, float]:
+        """The scans whose age is given only as over a limit, each with that limit."""
+        texts = self.texts.items() if "age" in self._key else ()
+        return {s: float(m[1] or m[2]) for s, text in texts if (m := CAPPED_AGE.fullmatch(text))}
 
     def _beside_decimal_commas(self) -> bool:
         """Whether any cell in the same rows can only be a number with a decimal comma."""
         return any(
             "," in text and parse_number(text, ".") is None and parse_number(text, ",") is not None
-            for scan in self._scans
-            for key, text in scan.cells.items()
-            if scan.places[key] == scan.places.get(self._key)
+            for row in self._rows.values()
+            if re.search(",[0-9]", row.cells.text)
+            for text in row.cells.values()
         )
 
     def numbers(self, required: bool = False) -> dict[str, float] | None:
@@ -86,7 +97,8 @@ class Column:
         Raises InputError for a mix of numbers and words, an ambiguous decimal mark or a code for a
         missing value. With `required`, any word is an error.
         """
-        by_point, by_comma = self._parsed("."), self._parsed(",")
+        capped = self.capped_ages()
+        by_point, by_comma = self._parsed(".") | capped, self._parsed(",") | capped
         if words := [scan for scan in self.texts if scan not in by_point and scan not in by_comma]:
             if required or len(words) < len(self.texts) / 2:
                 classes = "" if required else f", or --set target_kinds.{self.name}=classification"
@@ -114,7 +126,7 @@ class Column:
         if codes := _codes_among(readings[0]):
             true = f"{readings[0][codes[0]] + 0.001:.15g}"
             raise self._fault(codes[0], f"{LIKE_A_CODE} or, if it is a true value, {true}")
-        return readings[0]
+        return {scan: readings[0][scan] for scan in self.texts}
 
     def lenient_numbers(self) -> dict[str, float] | None:
         """Like `numbers`, for a column that nobody asked for: faulty cells count as missing."""
@@ -132,13 +144,21 @@ class Column:
                 if _is_code(number) and not -9 < number < 0:
                     raise self._fault(scan, f"{LIKE_A_CODE} or, if it is a class, a word")
 
+    def refuse_lookalikes(self) -> None:
+        """Raise InputError if two classes may be spellings of one."""
+        values = self.classes()
+        if pair := lookalikes(values.values()):
+            rare, usual = sorted(pair, key=list(values.values()).count)
+            raise self._fault(
+                next(scan for scan, value in values.items() if value == rare),
+                f"which may be another spelling of {usual!r}. Spell one class one way or, if they "
+                f"are two, --set target_kinds.{self.name}=classification",
+            )
+
     def classes(self) -> dict[str, str]:
-        """The values, with spellings that differ in case or spaces as the most common one."""
+        """The values, with all spellings of a class as the most common one."""
         spellings: dict[object, Counter[str]] = defaultdict(Counter)
-        meanings: dict[str, object] = {}
-        for scan, raw in self.texts.items():
-            text = " ".join(unicodedata.normalize("NFC", raw).split())
-            meanings[scan] = class_key(text)
-            spellings[meanings[scan]][text] += 1
+        for text, count in Counter(self.texts.values()).items():
+            spellings[class_key(text)][tidy(text)] += count
         usual = {key: seen.most_common(1)[0][0] for key, seen in spellings.items()}
-        return {scan: usual[key] for scan, key in meanings.items()}
+        return {scan: usual[class_key(text)] for scan, text in self.texts.items()}

@@ -9,7 +9,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from ravenry.imaging.io import MILLIMETRES_IN
+from ravenry.imaging.io import has_qform, millimetres_per_unit, read_header
 from ravenry.imaging.volume import Grid
 
 SCANNER = 1  # the NIfTI code of a form that gives the scanner's coordinates
@@ -22,20 +22,20 @@ def to_itk_world(path: Path, grid: Grid) -> np.ndarray:
 
     For most files it is the identity.
     """
-    header = nib.load(path).header
+    header = read_header(path)
     if not isinstance(header, nib.Nifti1Header):
         return np.eye(4)
     form = header.get_sform() if _prefers_sform(header) else header.get_qform()
     form[:3, :3] = Grid(grid.shape, form).axes * header["pixdim"][1:4]
-    form[:3] *= MILLIMETRES_IN.get(header.get_xyzt_units()[0], 1.0)
+    form[:3] *= millimetres_per_unit(header)
     if np.abs(Grid(grid.shape, form).corners() - grid.corners()).max() < SAME_MM:
         return np.eye(4)
     return form @ np.linalg.inv(grid.affine)
 
 
 def _prefers_sform(header: nib.Nifti1Header) -> bool:
-    if not header["qform_code"] or header["sform_code"] != SCANNER:
-        return not header["qform_code"]
+    if not has_qform(header) or header["sform_code"] != SCANNER:
+        return not has_qform(header)
     axes = header.get_sform()[:3, :3]
     axes /= np.linalg.norm(axes, axis=0)
     return bool(np.abs(axes @ axes.T - np.eye(3)).max() <= MOST_SHEAR)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from ravenry.cohort.errors import InputError, UnusableScan
+from ravenry.cohort.numbers import whole_number
 from ravenry.cohort.tables import read_table
 from ravenry.cohort.terms import Settings
 from ravenry.imaging.filters import coarsen, smooth
@@ -153,9 +154,9 @@ def _listed_names(table: Path) -> dict[int, str]:
     problems: list[str] = []
     names = {}
     for row in read_table(table, problems, id_column="index").rows:
-        if row.cells["index"].isdecimal() and "name" in row.cells:
+        if (index := whole_number(row.cells["index"])) is not None and "name" in row.cells:
             side = SIDES.get(row.cells.get("hemisphere", ""), "")
-            names[int(row.cells["index"])] = side + row.cells["name"]
+            names[index] = side + row.cells["name"]
         else:
             problems.append(f"{row.place} needs a whole number as its index, and a name.")
     if problems:

@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 from pathlib import Path
 
+from ravenry.cohort.image_files import image_files
 from ravenry.cohort.terms import TEMPLATE_FILES, Settings
 
 DATA = Path(__file__).with_name("data")
@@ -43,6 +44,5 @@ def landmark_files(chosen: Settings) -> dict[str, Path]:
 
 def template_digest(chosen: Settings) -> str:
     """The hash by which a saved model knows its template and atlas."""
-    return hashlib.sha256(
-        b"".join(p.read_bytes() for p in source_files(chosen).values())
-    ).hexdigest()
+    files = (file for path in source_files(chosen).values() for file in image_files(path))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -90,6 +90,12 @@ class Scheme:
         return [folds == fold for fold in range(self.folds)]
 
 
+def check_leave_site_out(design: Design) -> None:
+    """Raise InputError unless each site can be held out in turn."""
+    scheme = Scheme("leave-site-out", inner_folds=0).for_design(design)
+    scheme.splits(design, np.random.default_rng(0))
+
+
 def _most_folds(people: Design) -> int:
     counts = np.bincount(people.y) if people.classes else np.array([len(people) // 2])
     return int(counts[counts > 0].min())

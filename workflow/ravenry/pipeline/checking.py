@@ -22,7 +22,7 @@ from ravenry.pipeline.study import assemble_study, describe_study
 from ravenry.shape.structures import structures
 from ravenry.steps.step import Setup
 
-OUR_FILES = r"(work|group|figures|logs|prediction|sub-[^/]+)/|predictions\.tsv"
+OUR_FILES = r"(work|group|figures|logs|prediction|(sub|tpl)-[^/]+)/|predictions\.tsv"
 
 
 @dataclass(frozen=True)
@@ -118,15 +118,20 @@ def _check_output(settings: Settings, cohort: Cohort) -> None:
 
 def _check_designs(settings: Settings, cohort: Cohort, problems: list[str]) -> None:
     """Refuse now what could not be analysed even if every scan turns out usable."""
-    from ravenry.inference.design import prediction_design
+    from ravenry.inference.design import prediction_design, testing_design
+    from ravenry.learning.splits import check_leave_site_out
 
     from_table = [name for name in settings["covariates"] if name != ICV or ICV in cohort.variables]
     study = assemble_study(
         describe_study(settings | {"covariates": from_table}, cohort), Layout(Path(), "")
     )
+    by_site = settings["learning"]["validation"] == "leave-site-out"
     for target in study.targets:
         with collecting(problems):
-            prediction_design(study, target)
+            design = prediction_design(study, target)
+            if by_site and settings["command"] == "run":
+                check_leave_site_out(design)
+                check_leave_site_out(testing_design(study, target))
 
 
 def _check_template(settings: Settings) -> None:

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from ravenry.cohort.image_files import image_files
 from ravenry.outputs.files import sha256, write_json
 from ravenry.outputs.records import read_record
 
@@ -37,6 +38,9 @@ class FileHashes:
 
     def of(self, path: Path) -> str:
         """The hash, or why there is none. The job that needs the file explains it to the user."""
+        return " ".join(map(self._of_file, image_files(path)))
+
+    def _of_file(self, path: Path) -> str:
         try:
             info = path.stat()
             if not stat.S_ISREG(info.st_mode):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ravenry.cohort.cohort import Cohort
 from ravenry.cohort.errors import InputError
+from ravenry.cohort.image_files import image_files
 from ravenry.cohort.wording import counted, listing
 from ravenry.outputs.layout import PROVENANCE, Layout
 from ravenry.outputs.records import read_record
@@ -18,9 +19,8 @@ def _has_results(layout: Layout, scan: str) -> bool:
 
 def check_images(cohort: Cohort, layout: Layout, dry_run: bool) -> None:
     """A new scan without its image is left out. One with results may be on an unmounted disk."""
-    unread = {
-        s.name: [p for p in s.inputs.values() if not os.access(p, os.R_OK)] for s in cohort.active
-    }
+    files = {s.name: [f for p in s.inputs.values() for f in image_files(p)] for s in cohort.active}
+    unread = {scan: [f for f in own if not os.access(f, os.R_OK)] for scan, own in files.items()}
     missing = {scan: paths for scan, paths in unread.items() if paths}
     if not missing:
         return

@@ -24,7 +24,8 @@ def describe_study(settings: Settings, cohort: Cohort) -> Spec:
     scans = {}
     for scan in cohort.scans:
         dropped = scan.name in cohort.dropped
-        reason = BY_REQUEST if dropped else None if role in scan.inputs else f"{absent} was found"
+        lack = scan.passed_over or f"{absent} was found"
+        reason = BY_REQUEST if dropped else None if role in scan.inputs else lack
         values = (scan.participant, scan.session, "excluded" if reason else "ok", reason)
         scans[scan.name] = dict(zip(SCAN_COLUMNS, values, strict=True))
     return {

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ravenry.cohort.classes import class_key
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.terms import USABLE
-from ravenry.cohort.variables import class_key
 from ravenry.imaging.template_sources import template_digest
 from ravenry.inference.design import encode, level_name
 from ravenry.learning.model import Model
@@ -73,6 +73,8 @@ def _remark(table: pd.DataFrame, scan: str, status: str, reasons: list[str]) -> 
 
 def _level_index(value: object, levels: list[str]) -> int:
     """Which level a new table means, however it is spelt; -1 for none."""
+    if value in levels:  # an earlier model may have two levels that now count as one
+        return levels.index(value)
     meant, known = class_key(level_name(value)), list(map(class_key, levels))
     return known.index(meant) if meant in known else -1
 
