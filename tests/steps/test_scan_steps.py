@@ -187,6 +187,15 @@ def test_given_tissues_replace_ours_and_wrong_ones_are_refused(process, tmp_path
 
     result = given(mask.with_data(labels).reoriented())
     np.testing.assert_allclose(read_image(result.probseg("GM")).data, labels == 2, atol=1e-6)
+    result = given(mask.with_data(np.uint8([0, 3, 1, 2])[labels]))  # in BIDS's order
+    np.testing.assert_allclose(read_image(result.probseg("GM")).data, labels == 2, atol=1e-6)
+    aseg = np.int16([[0, 0, 3, 2], [0, 0, 2035, 41]])[np.indices(labels.shape)[0] % 2, labels]
+    result = given(mask.with_data(aseg))
+    np.testing.assert_allclose(read_image(result.probseg("GM")).data, labels == 2, atol=1e-6)
+    np.testing.assert_allclose(read_image(result.probseg("WM")).data, labels == 3, atol=1e-6)
+    assert mass(result.probseg("CSF")) == pytest.approx(
+        (labels == 1).sum() * mask.grid.voxel_volume, rel=0.01
+    )
     result = given(mask.with_data(np.uint8(255) * (labels > 1)), "brain_mask")
     np.testing.assert_array_equal(read_labels(result.brain_mask).data, labels > 1)
     with pytest.raises(UnusableScan, match="2 must be grey"):

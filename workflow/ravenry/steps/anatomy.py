@@ -32,7 +32,7 @@ def run(job: ScanJob) -> Record:
     mask, tissues = given_images(job.inputs, scan.grid)
     result = segment(scan, template, mask)
     if tissues is not None:
-        result = with_tissues(result, scan.with_data(tissues))
+        result = with_tissues(result, scan.with_data(tissues), scan if mask is None else None)
 
     gm, wm = (
         np.rint(tissue.data * FRACTION_STEPS).astype(np.uint8) for tissue in (result.gm, result.wm)

@@ -6,29 +6,33 @@ from pathlib import Path
 import numpy as np
 
 from ravenry.anatomy.segment import Segmentation
+from ravenry.anatomy.tissue_labels import GM, WM, from_freesurfer, in_our_order, is_freesurfer
 from ravenry.cohort.errors import UnusableScan
 from ravenry.imaging.io import read_image, read_labels
-from ravenry.imaging.sampling import resample_labels
+from ravenry.imaging.sampling import resample, resample_labels
 from ravenry.imaging.volume import Grid, Volume
-
-GIVEN_GM, GIVEN_WM = 2, 3  # their labels in a user's own image of tissues
 
 
 def given_images(
     inputs: dict[str, Path], grid: Grid
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """The user's own brain mask and tissue labels on the scan's grid. Tissues imply a mask."""
+    """The user's own brain mask and tissue labels on the scan's grid.
+
+    Three tissues imply a mask. FreeSurfer's labels do not, since they leave out the sulci's CSF.
+    """
     mask = tissues = None
     if "tissues" in inputs:
-        labels = read_labels(inputs["tissues"])
+        labels = read_labels(path := inputs["tissues"])
         present = set(np.unique(labels.data).tolist())
-        if not {GIVEN_GM, GIVEN_WM} <= present <= {0, 1, GIVEN_GM, GIVEN_WM}:
+        if aseg := is_freesurfer(present):
+            labels = labels.with_data(from_freesurfer(labels.data, present, path.name))
+        elif not {GM, WM} <= present <= {0, 1, 2, 3}:
             raise UnusableScan(
-                f"{inputs['tissues'].name} must hold the labels 1 for CSF, 2 for GM and 3 for WM, "
-                f"but has {len(present)} values from {min(present)} to {max(present)}"
+                f"{path.name} must hold the labels 1 to 3 for the three tissues, or FreeSurfer's "
+                f"aseg, but has {len(present)} values from {min(present)} to {max(present)}"
             )
-        tissues = _on_scan(labels, grid, inputs["tissues"])
-        mask = tissues > 0
+        tissues = _on_scan(labels, grid, path)
+        mask = None if aseg else tissues > 0
     if "brain_mask" in inputs:
         image = read_image(inputs["brain_mask"])
         # Masks come as 0 and 1, 0 and 255, labels or probabilities.
@@ -47,18 +51,25 @@ def _on_scan(labels: Volume, grid: Grid, path: Path) -> np.ndarray:
     return resampled
 
 
-def with_tissues(result: Segmentation, labels: Volume) -> Segmentation:
-    """The segmentation with the user's tissue labels in place of our fractions."""
-    inside = resample_labels(labels, result.mask.grid).data * result.mask.data
-    gm, wm = (inside == label for label in (GIVEN_GM, GIVEN_WM))
-    corrected = result.corrected.data
-    if not (gm.any() and wm.any() and corrected[gm].mean() < corrected[wm].mean()):
-        raise UnusableScan(
-            "the tissue labels do not match the scan: 2 must be grey matter and 3 the brighter "
-            "white matter"
-        )
+def with_tissues(result: Segmentation, labels: Volume, scan: Volume | None = None) -> Segmentation:
+    """The segmentation with the user's tissue labels in place of our fractions.
+
+    Give the `scan` where the brain mask is ours. The mask then grows to hold all labelled voxels.
+    """
+    given = resample_labels(labels, result.mask.grid).data
+    if scan is not None:
+        result = _widened(result, given > 0, resample(scan, result.mask.grid).data)
+    tissues = in_our_order(given * result.mask.data, result.corrected.data)
+    gm, wm = (result.gm.with_data((tissues == label) * np.float32(1)) for label in (GM, WM))
+    return replace(result, gm=gm, wm=wm)
+
+
+def _widened(result: Segmentation, brain: np.ndarray, scan: np.ndarray) -> Segmentation:
+    """The few voxels that are added get the brain's average correction of intensity."""
+    mask, corrected = result.mask.data, result.corrected.data
+    added = scan * (brain & ~mask) * (corrected[mask].mean() / scan[mask].mean())
     return replace(
         result,
-        gm=result.gm.with_data(gm * np.float32(1)),
-        wm=result.wm.with_data(wm * np.float32(1)),
+        mask=result.mask.with_data(mask | brain),
+        corrected=result.corrected.with_data(corrected + added),
     )
