@@ -1,5 +1,9 @@
 import hashlib
 import json
+import os
+import shutil
+import subprocess
+import sysconfig
 
 import nibabel as nib
 import numpy as np
@@ -16,6 +20,8 @@ def test_every_documented_file_is_written(finished):
         f"from-T1w_to-{SPACE}_mode-image_xfm.nii.gz",
         f"from-{SPACE}_to-T1w_mode-image_xfm.nii.gz",
         f"space-{SPACE}_desc-preproc_T1w.nii.gz",
+        f"space-{SPACE}_desc-preproc_T1w.json",
+        *(f"desc-{side}Hippocampus_spharm.surf.gii" for side in ("Left", "Right")),
         *(f"label-{tissue}_probseg.nii.gz" for tissue in ("GM", "WM", "CSF")),
         *(f"space-{SPACE}_label-{tissue}_ravens.nii.gz" for tissue in ("GM", "WM", "CSF")),
         *(f"desc-{s}Hippocampus_spharm.{e}" for s in ("Left", "Right") for e in ("ply", "coef")),
@@ -32,6 +38,59 @@ def test_every_documented_file_is_written(finished):
     ]:
         assert (finished.out / name).stat().st_size, name
     assert not list(finished.out.rglob(".partial*"))
+
+
+@pytest.fixture
+def bids_issues(lacking):
+    """The BIDS validator's errors and kinds of warning for a folder. It has its schema built in."""
+    program = shutil.which("bids-validator-deno", path=sysconfig.get_path("scripts"))
+    if not program:
+        lacking("needs bids-validator-deno")
+
+    def issues(folder):
+        command = [program, folder, "--format", "json", "--datasetTypes", "derivative"]
+        offline = os.environ | {"DENO_NO_UPDATE_CHECK": "1"}
+        report = json.loads(subprocess.run(command, env=offline, capture_output=True).stdout)
+        assert report["summary"]["totalFiles"]
+        found = report["issues"]["issues"]
+        errors = [issue for issue in found if issue["severity"] == "error"]
+        return errors, {
+            issue["subCode" if issue["code"] == "SIDECAR_KEY_RECOMMENDED" else "code"]
+            for issue in found
+        }
+
+    return issues
+
+
+def test_the_output_is_a_valid_bids_derivative(finished, bids_issues):
+    errors, kinds = bids_issues(finished.out)
+    assert not errors
+    # A README and authors are the user's to add, and the template overrides the scans' space.
+    assert kinds <= {"README_FILE_MISSING", "TOO_FEW_AUTHORS", "SIDECAR_FIELD_OVERRIDE", "Sources"}
+
+
+def test_the_maps_lie_on_the_template_the_atlas_and_the_masks(finished):
+    def load(ending):
+        return nib.load(finished.out / f"tpl-{SPACE}/anat/tpl-{SPACE}_{ending}.nii.gz")
+
+    names = finished.read("desc-atlas_dseg.tsv").set_index("name")["index"]
+    atlas, t1 = load("desc-atlas_dseg"), load("T1w").get_fdata()
+    hippocampus = np.argwhere(atlas.get_fdata() == names["Left Hippocampus"]).mean(axis=0)
+    place = nib.affines.apply_affine(atlas.affine, hippocampus)
+    assert place == pytest.approx([-27, -22, -14], abs=4)
+    assert np.median(t1[load("label-WM_probseg").get_fdata() > 0.9]) == pytest.approx(1, abs=0.02)
+    brain = load("desc-brain_mask").get_fdata() > 0
+    assert not t1[~brain].any()
+
+    folder = finished.out / "group" / "diagnosis"
+    mask = nib.load(folder / "mask.nii.gz")
+    assert np.array_equal(mask.affine, nib.load(folder / "difference.nii.gz").affine)
+    assert 1 < mask.get_fdata().sum() * 4**3 / brain.sum() < 1.3
+    tested, statistic = (
+        nib.load(folder / f"voxelwise_label-GM_{kind}.nii.gz").get_fdata()
+        for kind in ("mask", "stat")
+    )
+    assert np.array_equal(tested > 0, statistic != 0)
 
 
 def test_nothing_is_written_where_the_command_was_given(finished):
@@ -63,7 +122,9 @@ def test_the_output_says_how_it_was_made(finished):
     assert provenance["versions"]["numpy"] == np.__version__
     made = {name: origin for origin in provenance["made_by"] for name in origin["files"]}
     assert set(made) == set(
-        finished.results("sub-*/**/*", "group/**/*", "figures/**/*", "*.html", "*.tsv")
+        finished.results(
+            "sub-*/**/*", "tpl-*/**/*", "group/**/*", "figures/**/*", "*.html", "*.tsv"
+        )
     )
     warp = made[f"sub-02/anat/sub-02_from-T1w_to-{SPACE}_mode-image_xfm.nii.gz"]
     assert (warp["step"], warp["versions"]["numpy"]) == ("register", np.__version__)
@@ -72,7 +133,7 @@ def test_the_output_says_how_it_was_made(finished):
     assert provenance["input_sha256"][str(image)] == hashlib.sha256(image.read_bytes()).hexdigest()
 
 
-def test_shape_takes_masks_and_leaves_out_an_empty_one(lab):
+def test_shape_takes_masks_and_leaves_out_an_empty_one(lab, bids_issues):
     rows = ["participant_id,segmentation,group"]
     x, y, z = np.mgrid[-14:15, -14:15, -14:15]
     for n in range(9):
@@ -91,4 +152,5 @@ def test_shape_takes_masks_and_leaves_out_an_empty_one(lab):
     metrics = json.loads((lab.folder / "shapes/group/shape/mask/group/metrics.json").read_text())
     assert metrics["p_value"] < 0.1
     assert (lab.folder / "shapes" / "report.html").exists()
+    assert not bids_issues(lab.folder / "shapes")[0]
     assert len(list(lab.folder.glob("shapes/logs/group/fit-*.log"))) == 2

@@ -117,7 +117,11 @@ def test_a_bulge_is_found_where_it_was_planted(study, target, towards):
     assert found["deformation"]["to"] == towards
     assert found["deformation"]["peak_mm"] > 0.3
     folder = study.layout.structure("bulging") / target
-    vertices, _ = read_ply(folder / results.DEFORMATION_MESH)
+    vertices, faces = read_ply(folder / results.DEFORMATION_MESH)
+    points, triangles = nib.load(folder / "deformation.surf.gii").agg_data(("pointset", "triangle"))
+    (values,) = nib.load(folder / "deformation.shape.gii").darrays
+    assert np.array_equal(np.column_stack([points, values.data]), vertices)
+    assert np.array_equal(triangles, faces) and values.meta["Name"] == "signed_mm"
     assert np.linalg.norm(vertices[vertices[:, 3].argmax(), :3] - [-1, -1, 4]) < 4
     assert len(list((folder / results.DEFORMED_FOLDER).glob("*.coef"))) == PEOPLE
 

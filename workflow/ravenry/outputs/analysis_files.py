@@ -42,6 +42,11 @@ class TargetFiles:
     def peaks(self) -> Path:
         return self.folder / "peaks.tsv"
 
+    @property
+    def mask(self) -> Path:
+        """The voxels that the prediction and the whole-brain test use."""
+        return self.folder / "mask.nii.gz"
+
     def difference(self, contrast: int | None = None) -> Path:
         return self.folder / f"difference{_class_part(contrast)}.nii.gz"
 
@@ -49,7 +54,7 @@ class TargetFiles:
         return self.folder / f"difference{_class_part(contrast)}_label-{tissue}.nii.gz"
 
     def voxelwise(self, tissue: str, kind: str) -> Path:
-        """`kind` is stat, or maxT or tfce for -log10 of the corrected p-values."""
+        """`kind` is stat, mask, or maxT or tfce for -log10 of the corrected p-values."""
         return self.folder / f"voxelwise_label-{tissue}_{kind}.nii.gz"
 
     @property

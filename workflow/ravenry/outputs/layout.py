@@ -11,6 +11,11 @@ PROVENANCE = "provenance.json"
 LOCK = "work/lock"
 
 
+def sidecar(image: Path) -> Path:
+    """The JSON file that describes a .nii.gz file."""
+    return image.with_name(image.name.removesuffix(".nii.gz") + ".json")
+
+
 @dataclass(frozen=True)
 class ScanFiles:
     """One scan's files. `name` is `sub-X` or `sub-X_ses-Y`."""
@@ -120,6 +125,15 @@ class Layout:
     @property
     def atlas_names(self) -> Path:
         return self.root / "desc-atlas_dseg.tsv"
+
+    @property
+    def template_images(self) -> dict[str, Path]:
+        """The template's layers and the atlas as NIfTI files, for users to lay the maps over."""
+        endings = {"t1": "T1w", "mask": "desc-brain_mask", "atlas": "desc-atlas_dseg"}
+        endings |= {tissue.lower(): f"label-{tissue}_probseg" for tissue in TISSUES}
+        name = f"tpl-{self.space}"
+        folder = self.root / name / "anat"
+        return {layer: folder / f"{name}_{ending}.nii.gz" for layer, ending in endings.items()}
 
     @property
     def shapes(self) -> Path:

@@ -19,9 +19,13 @@ NAME = "Ravenry"
 NOT_BIDS = (
     *("/work", "/logs", "/group", "/figures", "/report.html", "/predictions.tsv", f"/{PROVENANCE}"),
     *("*_xfm.*", "*_ravens.*", "*_spharm.*", "/prediction"),
+    *("/predictions.json", "/ravens.json"),
 )
+IN_THE_SCAN = {"SpatialReference": "orig"}
 SIDECARS = {
-    "desc-brain_mask.json": {"Type": "Brain"},
+    "desc-brain_mask.json": {"Type": "Brain", "Description": "The brain mask"} | IN_THE_SCAN,
+    "probseg.json": {"Description": "The tissue's share of each voxel"} | IN_THE_SCAN,
+    "desc-atlas_dseg.json": {"Description": "The regions of the atlas"} | IN_THE_SCAN,
     "desc-preproc_T1w.json": {"SkullStripped": True, "Description": "Corrected for shading"},
     "ravens.json": {
         "Description": "Tissue density: a map's sum times its voxel volume is the tissue's volume",
@@ -34,8 +38,9 @@ DESCRIPTIONS = (DESCRIPTION, ".bidsignore", *SIDECARS)
 def _names_in_use(root: Path) -> list[str]:
     """What lies in `root` under a name that a run writes to. Empty folders do not count."""
     names = [name[1:] for name in NOT_BIDS if name.startswith("/")]
-    names += [*SIDECARS, ".bidsignore", "predictions.json", "desc-atlas_dseg.tsv"]
-    paths = [*(root / name for name in names), *filter(Path.is_dir, root.glob("sub-*"))]
+    names += [*SIDECARS, ".bidsignore", "desc-atlas_dseg.tsv"]
+    folders = filter(Path.is_dir, [*root.glob("sub-*"), *root.glob("tpl-*")])
+    paths = {*(root / name for name in names), *folders}
     return sorted(p.name for p in paths if p.is_file() or (p.is_dir() and any(p.iterdir())))
 
 
@@ -77,7 +82,7 @@ def describe_run(
 def _describe_data_set(root: Path, settings: Settings) -> None:
     description = {
         "Name": f"{NAME} morphometry" + (" of a synthetic cohort" if settings["synthetic"] else ""),
-        "BIDSVersion": "1.10.0",
+        "BIDSVersion": "1.11.0",
         "DatasetType": "derivative",
         "GeneratedBy": [{"Name": NAME, "Version": __version__}],
         "RavenryFormatVersion": FORMAT_VERSION,
@@ -86,6 +91,11 @@ def _describe_data_set(root: Path, settings: Settings) -> None:
     update_text(root / ".bidsignore", "\n".join(NOT_BIDS) + "\n")
     for name, content in SIDECARS.items() if settings["command"] != "shape" else ():
         update_json(root / name, content)
+
+
+def in_template_space(layout: Layout) -> dict[str, str]:
+    """The metadata of an image that is aligned with the template."""
+    return {"SpatialReference": f"bids::{layout.template_images['t1'].relative_to(layout.root)}"}
 
 
 def add_origins(layout: Layout) -> None:

@@ -1,15 +1,43 @@
-"""Meshes as PLY, coefficients as SPHARM-PDM's .coef, and arrays."""
+"""Meshes as PLY and GIFTI, coefficients as SPHARM-PDM's .coef, and arrays."""
 
 import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from nibabel.gifti import GiftiDataArray, GiftiImage
 
 from ravenry.outputs.files import replacing
 from ravenry.shape.harmonics import degree_of, indices
+from ravenry.shape.results import gifti_surface, gifti_values
 
-__all__ = ["read_coef", "write_arrays", "write_coef", "write_ply"]
+__all__ = ["read_coef", "write_arrays", "write_coef", "write_mesh", "write_ply"]
+
+
+def write_mesh(path: Path, vertices: np.ndarray, faces: np.ndarray, **scalars: np.ndarray) -> None:
+    """Write a mesh to the PLY file `path`, and beside it as GIFTI.
+
+    GIFTI's viewers take the surface from one file, and the values at its vertices from another.
+    """
+    write_ply(path, vertices, faces, **scalars)
+    points = _gifti_array(vertices.astype(np.float32), "pointset", GeometricType="Anatomical")
+    triangles = _gifti_array(faces.astype(np.int32), "triangle", TopologicalType="Closed")
+    _write_gifti(gifti_surface(path), [points, triangles])
+    if scalars:
+        arrays = [_gifti_array(v.astype(np.float32), "shape", Name=k) for k, v in scalars.items()]
+        _write_gifti(gifti_values(path), arrays)
+
+
+def _gifti_array(data: np.ndarray, intent: str, **metadata: str) -> GiftiDataArray:
+    array = GiftiDataArray(data, intent, encoding="B64BIN", meta=metadata)
+    if intent != "pointset":  # the format allows a coordinate system only there
+        array.coordsys = None
+    return array
+
+
+def _write_gifti(path: Path, arrays: list[GiftiDataArray]) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(GiftiImage(darrays=arrays).to_bytes())
 
 
 def write_ply(path: Path, vertices: np.ndarray, faces: np.ndarray, **scalars: np.ndarray) -> None:

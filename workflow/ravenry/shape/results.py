@@ -21,6 +21,16 @@ DEFORMATION_MESH = "deformation.ply"
 DEFORMED_FOLDER = "deformed"
 
 
+def gifti_surface(mesh: Path) -> Path:
+    """The GIFTI file beside a PLY file."""
+    return mesh.with_suffix(".surf.gii")
+
+
+def gifti_values(mesh: Path) -> Path:
+    """The GIFTI file of the values at a PLY file's vertices."""
+    return mesh.with_suffix(".shape.gii")
+
+
 def sample_file(layout: Layout, structure: str) -> Path:
     """What the tests need of fits.tsv, with all its digits."""
     return layout.root / "work" / "shapes" / f"{structure}.json"

@@ -8,7 +8,7 @@ from ravenry.imaging.volume import Volume
 from ravenry.outputs.jobs import ScanJob
 from ravenry.outputs.shape_fits import FittedShape, NoShape, ScanFits
 from ravenry.shape import spharm
-from ravenry.shape.formats import write_coef, write_ply
+from ravenry.shape.formats import write_coef, write_mesh
 from ravenry.shape.topology import bounds
 
 # A fit is flagged where it misses the mask by more than both of these, on average.
@@ -37,7 +37,7 @@ def _fit(job: ScanJob, name: str, image: Volume, labels: list[int] | None) -> Fi
         fit = spharm.fit_mask(mask, image.affine, job.settings["shape"]["fit_degree"])
     except UnusableScan as error:
         return NoShape(reason=str(error))
-    write_ply(job.files.surface(name), spharm.surface(fit.coefficients), spharm.surface_faces())
+    write_mesh(job.files.surface(name), spharm.surface(fit.coefficients), spharm.surface_faces())
     write_coef(job.files.coefficients(name), fit.coefficients)
     doubts = []
     if any(

@@ -34,6 +34,9 @@ class AnalysisGrid:
     def write(self, path: Path, data: np.ndarray) -> None:
         write_image(path, self.volume(data))
 
+    def write_mask(self, path: Path, mask: np.ndarray) -> None:
+        write_image(path, Volume(mask, self.space.grid.affine))
+
     def peaks(self, heights: np.ndarray) -> tuple[Any, pd.DataFrame]:
         """An index of the peaks' voxels, and a table of their places and regions."""
         return find_peaks(self.volume(heights), self.names)

@@ -12,10 +12,11 @@ from ravenry.imaging.io import write_image
 from ravenry.imaging.rebin import rebin
 from ravenry.imaging.template import Template, load_atlas, load_template
 from ravenry.imaging.volume import Volume, apply_affine
-from ravenry.outputs.files import read_json, replacing
+from ravenry.outputs.files import read_json, replacing, write_json
 from ravenry.outputs.jobs import Record, ScanJob
-from ravenry.outputs.layout import TISSUES
+from ravenry.outputs.layout import TISSUES, sidecar
 from ravenry.outputs.measurements import Measurements
+from ravenry.outputs.provenance import in_template_space
 from ravenry.registration.transform import Warp, read_warp
 from ravenry.steps.segmented import read_segmented
 
@@ -39,6 +40,7 @@ def run(job: ScanJob) -> Record:
     labels = label_scan(tissues, inverse, template, atlas)
     outputs = zip((*map(files.ravens, TISSUES), files.warped), (*maps, warped), strict=True)
     parallel_map(lambda output: write_image(output[0], _rounded(output[1])), outputs)
+    write_json(sidecar(files.warped), in_template_space(job.layout))
     small = labels.with_data(labels.data.astype(np.min_scalar_type(max(atlas.names))))
     whole = small.pasted_into(native.reoriented()).reoriented(native.affine)
     write_image(files.atlas, whole, to_itk=to_itk)

@@ -97,6 +97,7 @@ def _predict(
     with replacing(files.null("prediction")) as partial:
         np.save(partial, np.abs(test.null) if test else np.empty(0))
     _write_predictions(study, files, design, scores.mean(axis=0))
+    grid.write_mask(files.mask, grid.space.basis.mask)
 
     description = _description(study, design, sample, prediction, scores)
     regressors = problems[0].confounds.encoder if problems[0].confounds else None

@@ -29,7 +29,7 @@ from ravenry.shape.comparison import (
     discriminative_deformation,
     normal_movement,
 )
-from ravenry.shape.formats import write_arrays, write_coef, write_ply
+from ravenry.shape.formats import write_arrays, write_coef, write_mesh
 from ravenry.shape.spharm import surface, surface_faces
 
 EXAMPLES_A_GROUP = 2
@@ -116,7 +116,7 @@ def _write_deformation(
 ) -> Deformation:
     mean, faces = surface(deformation.original.mean(0)), surface_faces()
     signed, groups = deformation.signed_mm, np.array(deformation.groups)
-    write_ply(folder / results.DEFORMATION_MESH, mean, faces, signed_mm=signed)
+    write_mesh(folder / results.DEFORMATION_MESH, mean, faces, signed_mm=signed)
     for scan, shape in zip(scans, deformation.deformed, strict=True):
         write_coef(folder / results.DEFORMED_FOLDER / f"{scan}.coef", shape)
     shown = _typical(deformation)
@@ -126,7 +126,7 @@ def _write_deformation(
     )
     for scan, shape, movement in zip(scans[shown], deformed, movements, strict=True):
         path = folder / results.DEFORMED_FOLDER / f"{scan}.ply"
-        write_ply(path, surface(shape), faces, signed_mm=movement)
+        write_mesh(path, surface(shape), faces, signed_mm=movement)
     own_group = deformation.positive[shown].astype(int)
     write_arrays(
         folder / results.DEFORMATION,

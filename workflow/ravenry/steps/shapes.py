@@ -15,7 +15,7 @@ from ravenry.outputs.shape_fits import FittedShape, NoShape, ScanFits
 from ravenry.outputs.shape_metrics import ShapeSample, ShapeSummary, StructureSummary
 from ravenry.shape import results
 from ravenry.shape.alignment import Alignment, align
-from ravenry.shape.formats import write_arrays, write_coef, write_ply
+from ravenry.shape.formats import write_arrays, write_coef, write_mesh
 from ravenry.shape.spharm import surface, surface_faces
 
 type Fits = dict[str, FittedShape | NoShape]
@@ -96,10 +96,10 @@ def _write_aligned(study: Study, name: str, scans: list[str], coefficients: np.n
     mean, faces = surface(coefficients.mean(0)), surface_faces()
     write_arrays(folder / results.ALIGNED, scans=scans, coefficients=coefficients)
     write_arrays(folder / results.MEAN, vertices=np.float32(mean), faces=faces.astype(np.int32))
-    write_ply(folder / results.MEAN_MESH, mean, faces)
+    write_mesh(folder / results.MEAN_MESH, mean, faces)
     for scan, shape in zip(scans, coefficients, strict=True):
         write_coef(folder / results.ALIGNED_FOLDER / f"{scan}.coef", shape)
-        write_ply(folder / results.ALIGNED_FOLDER / f"{scan}.ply", surface(shape), faces)
+        write_mesh(folder / results.ALIGNED_FOLDER / f"{scan}.ply", surface(shape), faces)
 
 
 def _flagged(fits: dict[str, FittedShape], alignment: Alignment) -> Fits:

@@ -57,6 +57,7 @@ def _analyse(study: Study) -> None:
         statistic = _filled(mask, test.statistic**2 if several else test.statistic, 0)
         max_t, tfce = (_filled(mask, p, 1) for p in p_values)
         tables.append(_write_tissue(grid, files, name, statistic, max_t, tfce))
+        grid.write_mask(files.voxelwise(name, "mask"), mask)
         extents[name] = _extent(grid.space, max_t, tfce)
     peaks = pd.concat([table for table in tables if len(table)] or tables[:1])
     write_table(files.voxelwise_peaks, peaks.sort_values("statistic", key=abs, ascending=False))

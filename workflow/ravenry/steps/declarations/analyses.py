@@ -95,6 +95,7 @@ ANALYSIS_STEPS = (
                 "predictions": f.predictions,
                 "model": f.model,
                 "differences": [f.difference(), *map(f.tissue_difference, TISSUES)],
+                "mask": f.mask,
                 "peaks": f.peaks,
                 "part": f.part("prediction"),
                 "null": f.null("prediction"),
@@ -126,6 +127,7 @@ ANALYSIS_STEPS = (
                     for tissue in TISSUES
                     for kind in ("stat", *CORRECTIONS.values())
                 ],
+                "masks": [f.voxelwise(tissue, "mask") for tissue in TISSUES],
                 "peaks": f.voxelwise_peaks,
                 "part": f.part("voxelwise"),
             }
@@ -172,6 +174,7 @@ ANALYSIS_STEPS = (
             "summary": setup.layout.shapes / shape.SUMMARY,
             "fits": _in_structures(setup, shape.FITS),
             "mean": _in_structures(setup, shape.MEAN, shape.MEAN_MESH),
+            "gifti": list(map(shape.gifti_surface, _in_structures(setup, shape.MEAN_MESH))),
             "aligned": _in_structures(setup, shape.ALIGNED),
             "samples": [shape.sample_file(setup.layout, name) for name in setup.structures],
         },
@@ -201,6 +204,11 @@ ANALYSIS_STEPS = (
             "deformations": _in_structures(
                 setup, shape.DEFORMATION, shape.DEFORMATION_MESH, target=target
             ),
+            "gifti": [
+                gifti(mesh)
+                for mesh in _in_structures(setup, shape.DEFORMATION_MESH, target=target)
+                for gifti in (shape.gifti_surface, shape.gifti_values)
+            ],
         },
         more_files=lambda setup, target: _in_structures(
             setup, f"{shape.DEFORMED_FOLDER}/*.*", target=target

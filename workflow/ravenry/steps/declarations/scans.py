@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from ravenry.cohort.algorithms import ENGINES
 from ravenry.cohort.terms import TEMPLATE_FILES
-from ravenry.outputs.layout import TEMPLATE_LAYERS, TISSUES, ScanFiles
+from ravenry.outputs.layout import TEMPLATE_LAYERS, TISSUES, ScanFiles, sidecar
+from ravenry.shape.results import gifti_surface
 from ravenry.steps.step import Files, Setup, Step
 
 
@@ -47,9 +48,11 @@ TEMPLATE_STEPS = (
         files=lambda setup, _: {
             "labels": [setup.layout.template / name for name in ("atlas.npy", "atlas.json")],
             "names": setup.layout.atlas_names,
+            "images": list(setup.layout.template_images.values()),
+            "sidecars": list(map(sidecar, setup.layout.template_images.values())),
         },
         reads=("template",),
-        settings=tuple(f"template.{key}" for key in TEMPLATE_FILES),
+        settings=("template",),
         sources=("atlas",),
         when=has_t1,
         memory=1500,
@@ -101,6 +104,7 @@ SCAN_STEPS = (
             lambda f: {
                 "ravens": list(map(f.ravens, TISSUES)),
                 "warped": f.warped,
+                "sidecar": sidecar(f.warped),
                 "labels": f.atlas,
                 "qc_slices": f.qc_slices,
             }
@@ -134,6 +138,7 @@ SCAN_STEPS = (
         function="ravenry.steps.fit:run",
         files=lambda setup, scan: {
             "surfaces": list(map(setup.layout.scan(scan).surface, setup.structures)),
+            "gifti": [gifti_surface(setup.layout.scan(scan).surface(s)) for s in setup.structures],
             "coefficients": list(map(setup.layout.scan(scan).coefficients, setup.structures)),
             "fits": setup.layout.scan(scan).record("shape"),
         },
