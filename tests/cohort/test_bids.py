@@ -219,6 +219,9 @@ def test_a_second_table_adds_columns_and_fills_in_no_visit(read, bids, tmp_path)
         [*"aaab"],
         [100, 100, 100, 110],
     )
+    more.write_text("participant_id,session_id,x\n1,1,a\n1,2,n/a")
+    found = read(folder, participants=str(more), targets="x").variables
+    assert list(found["x"]) == ["sub-01_ses-1", "sub-01_ses-3", "sub-02"]
     more.write_text("participant_id,x\n1,b")
     with pytest.raises(InputError, match="is 'b', but 'a' in participants.tsv"):
         read(folder, participants=str(more))

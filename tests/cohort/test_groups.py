@@ -27,7 +27,7 @@ def test_a_dash_is_missing_among_numbers_and_a_class_beside_a_plus(read):
     [
         *[("male", "M"), ("F", "Female"), ("left", "L"), ("yes", "Y"), ("patient", "patient.")],
         *[("non-smoker", "Non smoker"), ("site 1", "Site_1"), ("Contrôle", "controle")],
-        ("patient", "pa\u200btient"),
+        *[("patient", "pa\u200btient"), ("patient", "\uff50atient")],
     ],
 )
 def test_spellings_of_one_group_are_one_group(read, usual, other):
@@ -39,7 +39,7 @@ def test_spellings_of_one_group_are_one_group(read, usual, other):
     "groups",
     [
         *["AD ADHD", "A AB B", "APOE+ APOE-", "A-T- A-T+ A+T-", "old older oldest", "O Ö"],
-        *["MCI MCI-c", "1.5T 15T", "smoker non-smoker", "male female", "PD PDD MS"],
+        *["MCI MCI-c", "1.5T 15T", "smoker non-smoker", "male female", "PD PDD MS", "A A'"],
     ],
 )
 def test_other_groups_stay_apart(read, groups):

@@ -44,9 +44,18 @@ def test_a_bad_setting_gets_one_line(assignment, message):
 
 @pytest.mark.parametrize(
     "text, message",
-    [("seed: 1\nseed: 2", "line 2.*set twice"), ("a:\n\tb: 1", "line 2"), ("- 1", "must hold")],
+    [
+        ("seed: 1\nseed: 2", "line 2.*set twice"),
+        ("a:\n\tb: 1", "line 2.*tabs"),
+        ("- 1", "must hold"),
+    ],
 )
 def test_a_bad_file_is_explained(tmp_path, text, message):
     (tmp_path / "lab.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         read_settings(tmp_path / "lab.yaml")
+
+
+def test_no_break_spaces_from_a_web_page_are_spaces(tmp_path):
+    (path := tmp_path / "lab.yaml").write_text("tests:\n\xa0\xa0session:\xa0last\nsite: a\xa0b")
+    assert read_settings(path) == {"tests": {"session": "last"}, "site": "a\xa0b"}

@@ -10,7 +10,7 @@ from ravenry.cohort.numbers import parse_number
 
 # BIDS allows each of these spellings of sex and handedness in one column.
 SYNONYMS = {
-    **{"m": "male", "man": "male", "f": "female", "woman": "female", "o": "other"},
+    **{"m": "male", "man": "male", "f": "female", "woman": "female"},
     **{"l": "left", "r": "right", "a": "ambidextrous"},
     **{"y": "yes", "true": "yes", "n": "no", "false": "no"},
 }
@@ -33,10 +33,11 @@ def class_key(text: str) -> float | str:
     1 is 1.0 and M is male. Letter case, a final full stop, the joints of words and their accents
     do not count.
     """
-    text = tidy(text)
-    if (number := parse_number(text, ".")) is not None:
-        return number
-    key = JOINTS.sub("", text.casefold().strip(".,;:'\" ") or text)
+    text = unicodedata.normalize("NFKC", tidy(text))
+    for mark in ".,":
+        if (number := parse_number(text, mark)) is not None:
+            return number
+    key = JOINTS.sub("", text.casefold().rstrip(".,;: ") or text)
     if len(key) > 3:
         key = ACCENTS.sub("", unicodedata.normalize("NFD", key))
     return SYNONYMS.get(key, key)

@@ -86,10 +86,13 @@ def join_people(roster: Roster, path: Path) -> None:
     earlier = roster.columns.keys() - {*IDS, *ROLES}
     table = roster.read(path)
     shared = [key for key in table.columns if key in earlier]
-    matched = _matched(roster, table, by_person(roster.scans))
+    people = by_person(roster.scans)
+    matched = _matched(roster, table, people)
     for scan, row, of_visit in matched:
         roster.problems += _contradictions(scan, row, shared)
         (scan.visit_rows if of_visit else scan.person_rows).insert(0, row)
+        if of_visit and len(people.get(scan.participant, ())) > 1:
+            scan.visit_columns.append(table.columns)
     listed = {scan for scan, *_ in matched}
     if unlisted := [scan.name for scan in roster.scans if scan not in listed]:
         roster.notes.append(
@@ -144,8 +147,11 @@ def add_times(roster: Roster, root: Path | None) -> None:
     texts = {scan: cell[0] for scan in roster.scans if (cell := scan.cell("acq_time"))}
     for scan, time in parse_times(texts).items():
         scan.acq_time = time
-    if root is None:
-        return
+    if root:
+        _add_times_of_files(roster, root)
+
+
+def _add_times_of_files(roster: Roster, root: Path) -> None:
     for scans in by_person(scan for scan in roster.scans if scan.inputs).values():
         if len(scans) < 2:
             continue

@@ -7,10 +7,12 @@ from itertools import pairwise
 from ravenry.cohort.identity import label, natural_order
 from ravenry.cohort.numbers import to_float
 from ravenry.cohort.scans import Scan, by_person
+from ravenry.cohort.times import may_be_in_order
 
 # Dates that may start with the day or the month: 03/06/2022, 03062022 and 030622.
 _DAY = "(0[1-9]|[12][0-9]|3[01])"
 UNCLEAR_DATE = re.compile(rf"\D*(\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|{_DAY}{_DAY}(19|20)?\d\d)\D*")
+LAST_SHIFTED_YEAR = 1925  # BIDS marks a date that was changed for privacy by such an early year
 # Names that mean a study's start, the earlier first.
 EARLY_NAMES = ("sc|screen|screening", "pre(op|test|treatment)?|before|bl|base|baseline|test")
 
@@ -71,12 +73,19 @@ def _stated_order(visits: list[Scan]) -> list[Scan] | None:
         return visits
     times = {scan: scan.acq_time for scan in visits if scan.acq_time}
     if len(set(times.values())) == len(visits):
-        return sorted(times, key=times.__getitem__)
+        by_time = sorted(times, key=times.__getitem__)
+        # Some anonymisers give every scan one date and keep the hour, which then proves nothing.
+        day, *other_days = {time.date() for time in times.values()}
+        erased = not other_days and day.year <= LAST_SHIFTED_YEAR
+        return None if erased and _by_meaning(visits) not in (None, by_time) else by_time
     order = _by_number(visits) or _by_age(visits)
     # Dates that cannot be read may well contradict the order of the rows.
     unread = any(scan.cell("acq_time") for scan in visits if scan not in times)
     if not order and not unread and not all(UNCLEAR_DATE.fullmatch(_session(s)) for s in visits):
         order = _as_listed(visits)
+    texts = [cell[0] for scan in order or () if (cell := scan.cell("acq_time"))]
+    if unread and not may_be_in_order(texts):
+        return None
     if order and len(times) == len(visits):
         return sorted(order, key=times.__getitem__)
     known = [times[scan] for scan in order or () if scan in times]

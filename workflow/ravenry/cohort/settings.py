@@ -1,5 +1,6 @@
 """Reading, merging and checking settings."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -32,11 +33,14 @@ class _TextLoader(yaml.BaseLoader):
 
 
 def _parse(text: str, source: str) -> Any:
+    # Text that is copied from a web page has no-break spaces, which YAML takes for letters.
+    text = re.sub(r"(?m)(^|[:,-])[ \xa0]+", lambda found: found[0].replace("\xa0", " "), text)
     try:
         return yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line} is not valid YAML: {error.problem}.") from None
+        advice = " Use spaces in place of tabs." if "'\\t'" in str(error.problem) else ""
+        raise InputError(f"{source}{line} is not valid YAML: {error.problem}.{advice}") from None
     except yaml.YAMLError:
         raise InputError(f"{source} is not a YAML text file.") from None
 

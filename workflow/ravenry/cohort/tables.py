@@ -1,7 +1,9 @@
 """Reading a lab's table, as text or a workbook, into rows of text."""
 
+import re
 import unicodedata
 from array import array
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -40,6 +42,12 @@ class Cells(Mapping[str, str]):
             return None
         text = self.text[self._ends[position] : self._ends[position + 1]].strip()
         return None if text.casefold() in MISSING else text
+
+    def containing(self, pattern: str) -> Iterator[str]:
+        """The cells in which this pattern starts. Much quicker than a look at each."""
+        for match in re.finditer(pattern, self.text):
+            after = bisect_right(self._ends, match.start())
+            yield self.text[self._ends[after - 1] : self._ends[after]].strip()
 
     def __getitem__(self, key: str) -> str:
         if (text := self.value(key)) is None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from ravenry.cohort.errors import InputError
 
 # The first that fits counts. By likelihood, a short table's "Aβ" or "São" is often misread.
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 
 
 def home_expanded(text: str) -> Path:

@@ -85,10 +85,9 @@ class Column:
     def _beside_decimal_commas(self) -> bool:
         """Whether any cell in the same rows can only be a number with a decimal comma."""
         return any(
-            "," in text and parse_number(text, ".") is None and parse_number(text, ",") is not None
+            parse_number(text, ".") is None and parse_number(text, ",") is not None
             for row in self._rows.values()
-            if re.search(",[0-9]", row.cells.text)
-            for text in row.cells.values()
+            for text in row.cells.containing(",[0-9]")
         )
 
     def numbers(self, required: bool = False) -> dict[str, float] | None:
