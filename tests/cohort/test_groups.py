@@ -56,6 +56,13 @@ def test_what_may_be_a_second_spelling_is_refused_until_the_user_says(read, use,
     assert found["sub-2"] == other
 
 
+def test_rows_in_two_encodings_do_not_split_a_group(read, tmp_path):
+    first, last = table(["Zürich", "Bern", "Zürich"]).rsplit("\n", 1)
+    (path := tmp_path / "mixed.csv").write_bytes(first.encode() + f"\n{last}".encode("cp1252"))
+    with pytest.raises(InputError, match="another spelling"):
+        read(path, site="x")
+
+
 def test_the_groups_are_told_in_people_and_in_the_users_spelling(read):
     rows = ["1,pre,Patient", "1,post,Patient", "2,pre,patient.", "3,pre,HC", "4,pre,?"]
     text = "participant_id,session_id,x,t1w\n" + "\n".join(

@@ -50,6 +50,7 @@ VARIANTS = {
     "blank": CLEAN.replace("n/a", ""),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "header again": CLEAN.replace("sub-011", "participant_id,t1w,group,age\nsub-011"),
+    "joined files": CLEAN.replace("sub-011", "\ufeffparticipant_id,t1w,group,age\nsub-011"),
     "total": CLEAN + "Total,,,123.75\n",
     "backslashes": CLEAN.replace("b.nii", "raw\\b.nii"),
 }

@@ -45,6 +45,8 @@ def class_key(text: str) -> float | str:
 
 def _may_stand_for(short: str, long: str) -> bool:
     """Whether `short` may be `long` abbreviated, in the singular, or without a mark of doubt."""
+    if long == short.encode().decode("cp1252", "replace"):  # rows that were saved in two encodings
+        return True
     start, whole = short.casefold().rstrip("."), long.casefold()
     if whole.rstrip("?*! ") == start or (len(start) > 1 and long == f"{long[: len(start)]}s"):
         return whole.startswith(start)

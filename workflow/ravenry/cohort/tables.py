@@ -16,7 +16,7 @@ from ravenry.cohort.sheets import SEPARATORS, Lines, readings
 from ravenry.cohort.wording import listing
 
 MISSING = {
-    *("", "n/a", "na", "n.a.", "<na>", "nan", "null", "?", "??", "???", "."),
+    *("", "n/a", "na", "n.a.", "n.a", "<na>", "nan", "null", "?", "??", "???", "."),
     *("#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#name?", "#num!"),
 }
 SUMMARY_ROWS = ("total", "totals", "mean", "average")

@@ -36,4 +36,5 @@ def decoded(content: bytes, path: Path) -> str:
             f"{path} is not plain text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 (in "
             "Excel, as CSV UTF-8) or, if it is a table, as .xlsx."
         )
-    return text
+    # Files that were joined end to end have a byte-order mark at each joint.
+    return text.replace("\ufeff", "")
