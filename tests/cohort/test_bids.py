@@ -179,8 +179,9 @@ def test_the_rows_of_sessions_tsv_are_no_order(read, bids, listed):
 def test_a_users_own_table_gives_the_order_unless_the_names_speak_against_it(read):
     table = "participant_id,session_id,t1w,x\n1,{},a,a\n1,{},b,a\n2,1,c,b"
     assert read(table.format("placebo", "drug"), targets="x").active[0].session == "ses-placebo"
-    with pytest.raises(InputError, match="order of the sessions of sub-1"):
-        read(table.format("post", "pre"), targets="x")
+    for alphabetical in (("post", "pre"), ("followup", "initial"), ("retest", "test")):
+        with pytest.raises(InputError, match="order of the sessions of sub-1"):
+            read(table.format(*alphabetical), targets="x")
 
 
 def test_ages_order_sessions_that_have_no_times(read, bids):

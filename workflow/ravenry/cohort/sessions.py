@@ -14,7 +14,10 @@ _DAY = "(0[1-9]|[12][0-9]|3[01])"
 UNCLEAR_DATE = re.compile(rf"\D*(\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|{_DAY}{_DAY}(19|20)?\d\d)\D*")
 LAST_SHIFTED_YEAR = 1925  # BIDS marks a date that was changed for privacy by such an early year
 # Names that mean a study's start, the earlier first.
-EARLY_NAMES = ("sc|screen|screening", "pre(op|test|treatment)?|before|bl|base|baseline|test")
+EARLY_NAMES = (
+    "sc|screen|screening",
+    "pre(op|test|treatment)?|before|bl|base|baseline|initial|start|first|test",
+)
 
 
 def _session(scan: Scan) -> str:
