@@ -16,7 +16,7 @@ from ravenry.cohort.resources import WORKFLOW
 from ravenry.outputs.files import write_json
 from ravenry.pipeline.checking import check
 from ravenry.pipeline.planning import make_plan
-from ravenry.pipeline.staging import start
+from ravenry.pipeline.staging import claim, start
 
 # Runs a module, and reports that process's own cost without its jobs'.
 MEASURED = """
@@ -56,7 +56,8 @@ def cohort(folder: Path, size: int) -> Path:
 
 def pretend_done(table: Path, out: Path) -> None:
     """Leave OUT as a finished run's scans would, with empty files for their results."""
-    start(plan := make_plan(check({"input": str(table), "output": str(out)})))
+    with claim(out):
+        start(plan := make_plan(check({"input": str(table), "output": str(out)})))
     for job in plan.pending:
         if job.step.scope == "scan":
             results = job.step.paths(plan.steps.setup, job.subject)

@@ -20,8 +20,8 @@ def snakemake(tmp_path_factory):
     rows = (f"{n},{n}.nii" for n in range(LARGE_COHORT))
     (folder / "s.csv").write_text("\n".join(["participant_id,t1w", *rows]))
     paths = {"input": str(folder / "s.csv"), "output": str(folder / "out")}
+    claim(folder / "out").close()
     plan = make_plan(check(paths, dry_run=True))
-    claim(plan.request.root).close()
     for job in plan.pending:
         if job.step.scope == "scan" and job.subject != f"sub-{LARGE_COHORT - 1}":
             write_json(plan.record_path(job), {"status": "ok", "key": job.key, "files": {}})

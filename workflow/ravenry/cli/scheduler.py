@@ -18,7 +18,7 @@ from ravenry.cli.progress import showing_progress
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.resources import PROFILES, SNAKEFILE, WORKFLOW
 from ravenry.outputs.layout import Layout
-from ravenry.pipeline.graph import BY_COMMAND, plans
+from ravenry.pipeline.graph import BY_COMMAND, LARGE_COHORT, plans
 from ravenry.pipeline.planning import Plan
 
 # With one of these, Snakemake prints something and runs no job.
@@ -122,6 +122,8 @@ class Scheduler:
 
     def run(self, plan: Plan) -> bool:
         plans[BY_COMMAND] = plan
+        if plan.steps.setup.size >= LARGE_COHORT:  # Snakemake would add a file for each of ours
+            self._arguments.drop_metadata = True
         if self.only_looks:
             return self._execute()
         if not self._extra and not plan.pending:

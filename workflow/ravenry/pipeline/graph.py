@@ -42,6 +42,7 @@ class Graph:
         self.setup = replace(setup, layout=self.layout)
         self.steps = Steps(self.setup)
         self.on_cluster = not plan or workflow.resource_settings.nodes is not None
+        self.large = setup.size >= LARGE_COHORT
         self._batches = {scan: n for n, scans in enumerate(setup.batches) for scan in scans}
 
     @property
@@ -97,15 +98,17 @@ class Graph:
     def _files(self, job: Job, name: str, gathered: bool) -> list[Path]:
         """The files of a job to wait for. `gathered` means together with those of other scans."""
         step, subject = job.step, job.subject
-        # Snakemake spends milliseconds on each job that it is shown, done or not.
-        if gathered and step.scope == "scan" and self.setup.size >= LARGE_COHORT:
+        # Snakemake spends time on each job and file that it is shown, done or not. In a large
+        # cohort it sees no finished scans, and a record stands for the files of its job.
+        if gathered and step.scope == "scan" and self.large:
             done = not job.why or (subject in self.plan.processed and not step.batched)
             if done and not (self.forced or self.workflow.dag_settings.batch):
                 return []
         if gathered and step.batched:
             batch = self.layout.batch(step.name, str(self._batches[subject]))
             return [batch] if job.why or self.forced or batch.exists() else []
-        files = [*step.paths(self.setup, subject, name), step.record(self.setup, subject)]
+        files = [] if self.large else step.paths(self.setup, subject, name)
+        files.append(step.record(self.setup, subject))
         return files if job.why else list(filter(Path.exists, files))
 
     def inputs(self, step: Step, subject: str, gathers: bool) -> list[Any]:
@@ -136,7 +139,7 @@ class Graph:
     def everything(self, wildcards: Any) -> list[str]:
         jobs = [job for jobs in self.plan.jobs.values() for job in jobs.values()]
         files = [file for job in jobs for file in self._files(job, "", gathered=True)]
-        if self.setup.size < LARGE_COHORT and not self.forced:  # a batch does not name its files
+        if not (self.large or self.forced):  # a batch does not name its files
             done = (job for job in jobs if job.step.batched and not job.why)
             files += [file for job in done for file in self._files(job, "", gathered=False)]
         if self.executes and BY_COMMAND not in plans and self.analyses():

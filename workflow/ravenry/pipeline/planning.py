@@ -123,7 +123,7 @@ def make_plan(request: Request, dry_run: bool = False) -> Plan:
     try:
         study = describe_study(setup.settings, request.cohort)
         plan = Plan(request, Steps(setup), study, hashes.of_all(paths))
-        sources = Sources(request, study, hashes, versions)
+        sources = Sources(request, study, hashes, versions, dry_run)
         for name, step in plan.steps.items():
             plan.jobs[name] = {job.subject: job for job in _jobs(plan, step, sources)}
     finally:

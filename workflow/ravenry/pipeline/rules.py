@@ -8,7 +8,7 @@ from snakemake.io import ancient, report
 from snakemake.ioflags import update
 
 from ravenry.pipeline.commands import script_command
-from ravenry.pipeline.graph import LARGE_COHORT, Graph, uses_conda
+from ravenry.pipeline.graph import Graph, uses_conda
 from ravenry.pipeline.job import ATTEMPTS
 from ravenry.steps.step import Step
 
@@ -47,7 +47,7 @@ class Rule:
         On a cluster, a small cohort's analysis is done sooner than a wider job would start.
         """
         if self.graph.on_cluster:
-            return 1 if per_scan or self.graph.setup.size < LARGE_COHORT else THREADS_ON_A_CLUSTER
+            return THREADS_ON_A_CLUSTER if self.graph.large and not per_scan else 1
         sharing = len(self.graph.plan.last_scan_jobs) if per_scan else 1
         return max((self.graph.workflow.resource_settings.cores or 1) // max(sharing, 1), 1)
 

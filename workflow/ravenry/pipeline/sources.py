@@ -19,12 +19,15 @@ class Sources:
     study: Spec
     hashes: FileHashes
     versions: dict[str, str]
+    dry_run: bool
 
     def _contents(self, paths: dict[str, Path]) -> list[str]:
         return [f"{key} {self.hashes.of(path)}" for key, path in paths.items()]
 
     def template(self, _: str) -> object:
         """Of the atlas, only where the nuclei and brainstem are: other labels may change freely."""
+        if self.dry_run and not self.request.layout.template.exists():  # none to compare with
+            return None
         chosen = self.request.settings["template"]
         brain = {key: path for key, path in source_files(chosen).items() if key in BRAIN}
         landmarks = landmark_files(chosen)
