@@ -40,6 +40,15 @@ def test_fixed_limits_hold_for_a_single_scan():
     assert outliers(qc) == {"sub-0": "Share of the brain cut off 0.05 is too high"}
 
 
+def test_a_named_fault_is_the_only_reason_and_a_milder_one_a_flag():
+    (reason,) = failures(TYPICAL | {"capped": 0.4, "grey_level": 0.99, "template_fit": 0.3})
+    assert reason.startswith("its intensities are capped (clipped): 40%")
+    assert failures(TYPICAL | {"lesion": 31.2, "motion": 11}) == []
+    (reason,) = outliers(cohort(1).assign(lesion=31.2, motion=11)).values()
+    assert "a lesion of about 31 ml" in reason
+    assert "head motion" in reason
+
+
 def test_gross_figures_exclude_a_scan():
     assert failures(TYPICAL) == []
     assert failures(TYPICAL | {"template_fit": 0.3}) == ["Template fit 0.3 is too low"]

@@ -6,11 +6,13 @@ import pandas as pd
 import pytest
 
 from ravenry.cohort.errors import InputError, UnusableScan
+from ravenry.cohort.terms import MOTION
 from ravenry.outputs.files import read_json, write_json
 from ravenry.pipeline.checking import check
 from ravenry.pipeline.job import main
 from ravenry.pipeline.planning import make_plan
 from ravenry.pipeline.staging import claim, finish, start
+from ravenry.pipeline.study import load_study
 
 SCANS = [f"sub-{n}" for n in range(8)]
 
@@ -57,7 +59,11 @@ def measured(run):
         volumes = {"gm": 7e5, "wm": 5e5, "csf": 3e5, "icv": 15e5}
         others = ("shading", "jacobian_min", "jacobian_max", "voxel_mm", "contrast", "template_fit")
         noise = 0.08 if number == 3 else 0.02 + number / 1000
-        qc = dict.fromkeys(others, 1) | {"noise": noise, "out_of_view": 0}
+        qc = dict.fromkeys(others, 1) | {
+            "noise": noise,
+            "out_of_view": 0,
+            "motion": 6 + number / 10,
+        }
         return {"qc": qc, "volumes": volumes, "notes": [], "stripped": True, "given": ["t1w"]}
 
     def measured():
@@ -69,6 +75,13 @@ def measured(run):
         run("tables")
 
     return measured
+
+
+def test_an_analysis_is_given_each_scans_motion(plan, measured):
+    made = plan()
+    measured()
+    others = load_study(made.layout).others
+    assert others[MOTION].tolist() == [6 + int(scan[4:]) / 10 for scan in SCANS]
 
 
 def test_a_result_is_replaced_only_by_a_finished_one(plan, run, measured, tmp_path):

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import settings as examples
 from hypothesis import strategies as st
 
+from ravenry.cohort.terms import MOTION
 from ravenry.outputs.metrics import Confound, Metrics
 from ravenry.report import claims, methods, phrases, summary
 from ravenry.report.results import Results
@@ -109,6 +110,7 @@ def test_head_size_is_beaten_only_by_separate_intervals(reported_run, top, doubt
         ("icv", False, "the prediction does not"),
         ("age", False, "Nothing adjusts"),
         ("age", True, "The analyses adjust"),
+        (MOTION, False, "Motion mimics atrophy"),
     ],
 )
 def test_a_confound_is_told_with_what_was_done(reported_run, column, in_prediction, expected):

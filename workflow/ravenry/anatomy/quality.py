@@ -25,6 +25,8 @@ class QcMetric:
     Outliers within a cohort are judged on the figure's logarithm. Its spread counts as at least
     `least_spread`, so that tiny differences are not flagged in a very uniform cohort. Without a
     `least_spread`, only the fixed limits apply.
+
+    `fault` says in the user's words what a value past a limit means, with `{}` for the value.
     """
 
     label: str
@@ -34,9 +36,51 @@ class QcMetric:
     least_spread: float | None = None
     sound: tuple[float, float] = (-np.inf, np.inf)
     usable: tuple[float, float] = (-np.inf, np.inf)
+    fault: str | None = None
 
 
+# A fault can raise the figures of those after it, as a FLAIR's bright cortex does `enhancement`.
 QC_METRICS = {
+    "capped": QcMetric(
+        "Capped", "", "Share of the brain that is at the image's highest intensity.",
+        HIGH, sound=(0, 0.02), usable=(0, 0.05),
+        fault="its intensities are capped (clipped): {:.0%} of the brain has the highest value. "
+        "Convert it again from the scanner's files",
+    ),
+    "grey_level": QcMetric(
+        "Grey level", "", "The brighter grey matter's intensity, as a share of white matter's.",
+        HIGH, sound=(0, 0.95), usable=(0, 0.98),
+        fault="it looks like a FLAIR or another image without T1 contrast: grey matter is "
+        "{:.0%} as bright as white matter",
+    ),
+    "slice_jump": QcMetric(
+        "Slice jump", "", "The greatest change from one slice to the next, over the usual change.",
+        HIGH, sound=(0, 1.75), usable=(0, 1.85),
+        fault="slices are missing or out of order: between two of them, the anatomy jumps {:.1f} "
+        "times as far as usual",
+    ),
+    "enhancement": QcMetric(
+        "Enhancement", "ml", "Veins and choroid plexus that are brighter than white matter.",
+        HIGH, sound=(0, 0.3), usable=(0, 0.9),
+        fault="it seems to have been taken after a contrast agent (gadolinium): {:.1f} ml of "
+        "vessels are bright. Use the scan from before the injection",
+    ),
+    "motion": QcMetric(
+        "Motion", "", "Ripples in white matter, in % of the cortex's edges. About 7 if still.",
+        HIGH, 0.1, sound=(0, 10.5), usable=(0, 12),
+        fault="head motion has blurred it: its motion figure is {:.1f}, and a still scan's about 7",
+    ),
+    "lesion": QcMetric(
+        "Lesion", "ml", "The largest body of fluid where the template has tissue.",
+        HIGH, sound=(0, 6),
+        fault="it has a lesion of about {:.0f} ml that is as dark as CSF, such as an old infarct, "
+        "a cyst or a resection",
+    ),
+    "cut_area": QcMetric(
+        "Cut face", "cm²", "The largest flat face at which the brain ends.",
+        HIGH, sound=(0, 3),
+        fault="part of the brain is cut off: it ends in a flat face of {:.0f} cm²",
+    ),
     "template_fit": QcMetric(
         "Template fit", "", "Correlation of the warped brain with the template.",
         LOW, 0.02, sound=(0.7, np.inf), usable=(0.6, np.inf),
@@ -84,15 +128,25 @@ def _described(metric: QcMetric, value: float) -> str:
 
 
 def _beyond(metric: QcMetric, value: float, limits: tuple[float, float]) -> str | None:
+    if metric.fault and value > limits[1]:
+        return metric.fault.format(value)
     if value < limits[0]:
         return f"{_described(metric, value)} is too low"
     return f"{_described(metric, value)} is too high" if value > limits[1] else None
 
 
 def failures(values: dict[str, float]) -> list[str]:
-    """Why a scan with these figures and volumes cannot be used; empty for most."""
-    found = (_beyond(metric, values[name], metric.usable) for name, metric in QC_METRICS.items())
-    return [reason for reason in found if reason]
+    """Why a scan with these figures and volumes cannot be used; empty for most.
+
+    A named fault is the only reason given, since it explains the other figures.
+    """
+    reasons = []
+    for name, metric in QC_METRICS.items():
+        if name in values and (reason := _beyond(metric, values[name], metric.usable)):
+            if metric.fault:
+                return [reason]
+            reasons.append(reason)
+    return reasons
 
 
 def _deviations(qc: pd.DataFrame) -> pd.DataFrame:
@@ -123,6 +177,7 @@ def outliers(qc: pd.DataFrame) -> dict[str, str]:
                 reasons.append(reason)
             elif unusual.get(scan, {}).get(name):
                 reasons.append(f"{_described(metric, values[name])} is unusual for this cohort")
-        if reasons:
+        # A scan that the settings keep has its failures listed already.
+        if reasons := [reason for reason in reasons if reason not in failures(values)]:
             flagged[str(scan)] = "; ".join(reasons)
     return flagged

@@ -13,6 +13,7 @@ from ravenry.anatomy.brain_mask import (
     intracranial,
     without_skull,
 )
+from ravenry.anatomy.faults import fault_figures
 from ravenry.anatomy.tissues import classify, estimate
 from ravenry.cohort.errors import UnusableScan
 from ravenry.imaging.filters import MAD_TO_SD, coarsen, denoise, dilate, erode
@@ -60,6 +61,8 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
     affine = _checked_affine(small, template)
     warp = rough_warp(small, template, affine)
     box = _box_around(warp, template, scan.grid, mask)
+    stripped = _is_stripped(small, warp, template)
+    faults = fault_figures(scan, warp, template, stripped)
     scan = scan.crop(box)
     layers = (template.gm, template.wm, template.nuclei, template.depth)
     stack = template.gm.with_data(interleave([layer.data for layer in layers]))
@@ -89,7 +92,6 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
     gm, wm = (as_volume(fraction, placed, tissue) for fraction in fractions[:2])
     share = brain_share(wm, priors[..., 0] + priors[..., 1])
     bias = bias_at(log_bias, model.points)
-    stripped = _is_stripped(small, warp, template)
     figures = {
         "noise": noise / float(np.median(bias)),
         "contrast": 1 - intensities.gm,
@@ -103,7 +105,7 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
         wm=wm.with_data(wm.data * share),
         affine=pose @ affine,
         stripped=stripped,
-        figures=figures,
+        figures=figures | faults,
     )
 
 
@@ -119,7 +121,7 @@ def _checked_affine(scan: Volume, template: Template) -> np.ndarray:
     if fit < LEAST_FIT:
         raise UnusableScan(
             f"no brain with T1 contrast was found (correlation {fit:.2f} with the "
-            "template): it may be a T2 or another kind of image, or have wrong voxel sizes"
+            "template): it may be a T2, a FLAIR or another kind of image, or have wrong voxel sizes"
         )
     return alignment.affine
 

@@ -138,7 +138,7 @@ def estimate(
         if not csf + 0.03 < level < 0.97:
             raise UnusableScan(
                 "its contrast is not that of a T1 scan: grey matter is not between CSF and "
-                "white matter"
+                "white matter. It may be a FLAIR, or its intensities may be capped (clipped)"
             )
         # Lesions and partial volumes widen only the dark side of white matter's peak.
         bright = corrected[white & (corrected >= np.percentile(corrected[white], 50))]

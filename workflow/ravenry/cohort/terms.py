@@ -8,6 +8,7 @@ type Settings = dict[str, Any]
 
 USABLE = ("ok", "flagged")
 ICV = "icv"  # the covariate that is measured rather than read from the table
+MOTION = "head motion (from QC)"  # as a variable that a target may be confounded with
 BY_REQUEST = "excluded in the settings"
 TEMPLATE_FILES = ("t1", "gm", "wm", "csf", "atlas", "atlas_names")
 

@@ -43,7 +43,7 @@ class Study:
     scan. `variables` has the targets, the covariates, the site and, with T1 scans, `icv` in mm³.
     There, numbers are floats, classes and sites are strings as the table spells them, and a
     missing value is NaN. `others` has, likewise, the tables' other usable columns by their keys.
-    Nothing is adjusted for them, but a target may go with one.
+    The motion figure is among them. Nothing is adjusted for them, but a target may go with one.
 
     `images` has the SHA-256 of each processed scan's main image, and `kept` names the scans that
     the settings keep in spite of quality control.

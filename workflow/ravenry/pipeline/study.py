@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from ravenry.cohort.tables import column_key
-from ravenry.cohort.terms import BY_REQUEST, ICV, Settings, Target, selected
+from ravenry.cohort.terms import BY_REQUEST, ICV, MOTION, Settings, Target, selected
 from ravenry.outputs.files import read_json
 from ravenry.outputs.jobs import Study
 from ravenry.outputs.layout import Layout
@@ -64,10 +64,12 @@ def assemble_study(spec: Spec, layout: Layout, threads: int = 1) -> Study:
 
 
 def _after_tables(spec: Spec, layout: Layout) -> Spec:
-    """With each scan's status and, for T1 scans, its intracranial volume."""
+    """With each scan's status and, for T1 scans, its intracranial volume and motion."""
     tables = read_json(layout.record("cohort", "tables"))
     measured = {ICV: tables[ICV]} if spec["settings"]["command"] != "shape" else {}
-    return spec | {"scans": tables["scans"], "variables": spec["variables"] | measured}
+    motion = {MOTION: tables[MOTION]} if tables.get(MOTION) else {}
+    variables, columns = spec["variables"] | measured, spec["columns"] | motion
+    return spec | {"scans": tables["scans"], "variables": variables, "columns": columns}
 
 
 def study_for(step: Step, target: str, spec: Spec, setup: Setup, threads: int) -> Study:
@@ -75,10 +77,10 @@ def study_for(step: Step, target: str, spec: Spec, setup: Setup, threads: int) -
     spec = for_target(spec, target) if target else spec
     if "variables" not in step.sources:
         spec = spec | {"variables": {}, "targets": spec["targets"] if target else []}
-    if "columns" not in step.sources:
-        spec = spec | {"columns": {}}
     if step.name != "tables":
         spec = _after_tables(spec, setup.layout)
+    if "columns" not in step.sources:
+        spec = spec | {"columns": {}}
     settings = selected(spec["settings"], setup(step.settings))
     return assemble_study(spec | {"settings": settings}, setup.layout, threads)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ravenry.cohort.terms import ICV, Target
+from ravenry.cohort.terms import ICV, MOTION, Target
 from ravenry.cohort.wording import counted, listing
 from ravenry.outputs.metrics import Confound, Metrics
 from ravenry.outputs.shape_metrics import ShapeMetrics, SkippedShapeTest, VolumeTest
@@ -215,6 +215,8 @@ def _confounding(metrics: Metrics, confound: Confound) -> str:
             f"{text} The analyses adjust for it, which also removes part of any true effect. "
             "The prediction's adjustment is linear, so judge its accuracy by its permutation test."
         )
+    if column == MOTION:
+        return f"{text} Motion mimics atrophy, so it may cause or hide a difference in any result."
     what = "head size" if column == ICV else name
     if column in adjusted_in_tests(metrics):
         how = "does so only in part" if column == metrics.site else "does not"

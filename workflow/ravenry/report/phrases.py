@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from ravenry.cohort.terms import ICV
+from ravenry.cohort.terms import ICV, MOTION
 from ravenry.inference.permutations import SIGNIFICANT
 from ravenry.outputs.metrics import Accuracy, Baselines
 
@@ -104,7 +104,7 @@ def people(count: int) -> str:
 
 
 def variable(column: str) -> str:
-    return "intracranial volume" if column == ICV else column
+    return {ICV: "intracranial volume", MOTION: "head motion"}.get(column, column)
 
 
 def adjusted(columns: Sequence[str | None]) -> str:

@@ -1,19 +1,18 @@
 """The anatomy step: a T1 scan in; its brain mask, corrected brain and tissue fractions out."""
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ravenry.anatomy.conform import conform
+from ravenry.anatomy.repairs import repair
 from ravenry.anatomy.segment import segment
-from ravenry.anatomy.slices import WHITE, slice_views
+from ravenry.anatomy.slices import WHITE, head_views
 from ravenry.imaging.compiled import parallel_map, use_threads
 from ravenry.imaging.io import orientation_warning, read_image, write_image
 from ravenry.imaging.itk import to_itk_world
 from ravenry.imaging.sampling import centres, sample
 from ravenry.imaging.template import load_template
-from ravenry.imaging.volume import apply_affine
 from ravenry.outputs.files import replacing
 from ravenry.outputs.jobs import Record, ScanJob
 from ravenry.steps.precomputed import given_images, with_tissues
@@ -28,6 +27,7 @@ def run(job: ScanJob) -> Record:
     template = load_template(job.layout.template)
     scan = read_image(job.inputs["t1w"])
     to_itk = to_itk_world(job.inputs["t1w"], scan.grid)
+    scan, notes = repair(scan)
     orientation, scan = scan.affine, conform(scan)
     mask, tissues = given_images(job.inputs, scan.grid)
     result = segment(scan, template, mask)
@@ -55,17 +55,16 @@ def run(job: ScanJob) -> Record:
 
     parallel_map(lambda output: write(*output), outputs)
     white = np.median(sample(scan, centres(result.wm.grid, result.wm.data > 0.5)[:, ::20]))
-    head = slice_views(
-        template.grid, {"head": (scan, WHITE / white)}, partial(apply_affine, result.affine)
-    )
+    head = head_views(template, scan, result.mask, WHITE / white, result.affine)
     with replacing(files.head_slices) as path:
         np.savez_compressed(path, allow_pickle=False, **head)
     used = [name for name in ("t1w", "brain_mask", "tissues") if name in job.inputs]
+    notes += [note for name in used if (note := orientation_warning(job.inputs[name]))]
     return {
         "affine": result.affine.tolist(),
         "to_itk": to_itk.tolist(),
         "stripped": result.stripped,
         "given": used,
         "qc": result.figures | {"voxel_mm": float(scan.grid.spacing.max())},
-        "notes": [note for name in used if (note := orientation_warning(job.inputs[name]))],
+        "notes": notes,
     }

@@ -5,7 +5,7 @@ from collections import defaultdict
 import pandas as pd
 
 from ravenry.anatomy.quality import failures, outliers
-from ravenry.cohort.terms import ICV, USABLE
+from ravenry.cohort.terms import ICV, MOTION, USABLE
 from ravenry.cohort.wording import listing
 from ravenry.outputs.files import read_json, write_json, write_table
 from ravenry.outputs.jobs import Record, Study
@@ -87,7 +87,8 @@ def _write_volumes(scans: pd.DataFrame, measured: dict[str, Measurements], layou
     write_json(layout.volumes_table.with_suffix(".json"), dict.fromkeys(volumes, {"Units": "mm^3"}))
 
 
-def _image_tables(rows: Rows, study: Study) -> tuple[pd.DataFrame, dict[str, float]]:
+def _image_tables(rows: Rows, study: Study) -> tuple[pd.DataFrame, Record]:
+    """The table of scans, and the usable scans' measured variables."""
     measured = _judge_images(rows, study)
     usable = {name: scan for name, scan in measured.items() if rows[name]["status"] in USABLE}
     figures = {
@@ -102,20 +103,23 @@ def _image_tables(rows: Rows, study: Study) -> tuple[pd.DataFrame, dict[str, flo
     scans = _frame(rows)
     _write_volumes(scans, measured, study.layout)
     qc = _frame({name: scan.qc | {"stripped": scan.stripped} for name, scan in measured.items()})
-    return scans.join(qc), {name: scan.volumes[ICV] for name, scan in usable.items()}
+    return scans.join(qc), {
+        ICV: {name: scan.volumes[ICV] for name, scan in usable.items()},
+        MOTION: {name: scan.qc["motion"] for name, scan in usable.items() if "motion" in scan.qc},
+    }
 
 
 def run(study: Study) -> Record:
-    """Returns the rows and the intracranial volumes, which later steps get in their `Study`."""
+    """Returns the rows and the measured variables, which later steps get in their `Study`."""
     planned = study.scans.astype(object).where(study.scans.notna(), None)
     rows: Rows = {str(name): dict(row) for name, row in planned.to_dict("index").items()}
-    icv: dict[str, float] = {}
+    measured: Record = {ICV: {}}
     if study.settings["command"] == "shape":
         _judge_masks(rows, study)
         _flag_copies(rows, study.images)
         scans = _frame(rows)
     else:
-        scans, icv = _image_tables(rows, study)
+        scans, measured = _image_tables(rows, study)
     write_table(study.layout.scans_table, scans)
     write_json(study.layout.scans_table.with_suffix(".json"), COLUMNS)
-    return {"scans": rows, ICV: icv}
+    return {"scans": rows, **measured}

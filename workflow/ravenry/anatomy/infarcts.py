@@ -1,0 +1,34 @@
+"""Finding a hole in the brain, such as an old infarct or a resection leaves."""
+
+import numpy as np
+from scipy import ndimage
+
+from ravenry.anatomy.inspection import Inspection
+from ravenry.imaging.filters import dilate, erode, smooth
+from ravenry.imaging.sampling import resample
+
+SULCUS_MM = 4.0  # a ball of this radius fits into no usual sulcus
+VENTRICLE_MM = 6.0  # how far a large ventricle may reach beyond the warped template's
+FAR_MM = 16.0  # no ventricle reaches this far beyond it
+
+
+def infarct(seen: Inspection) -> np.ndarray:
+    """The largest body of fluid that lies where the template has tissue, as a mask.
+
+    Wide ventricles and fissures are wide on both sides, so fluid that has fluid opposite it counts
+    only in white matter far from the ventricles.
+    """
+    image, spacing = seen.image, seen.spacing
+    dark = smooth(image, 1.0).data < seen.tissue_threshold()
+    core = erode(dark & (seen.depth > -2), SULCUS_MM, spacing) & (seen.depth > 2)
+    mirror = seen.affine @ np.diag([-1, 1, 1, 1]) @ np.linalg.inv(seen.affine)
+    opposite = resample(image.with_data(dilate(core, 2 * SULCUS_MM, spacing)), image.grid, mirror)
+    far = ~dilate(seen.ventricles, FAR_MM, spacing) & (seen.wm > 0.5)
+    seeds = core & ((opposite.data < 0.5) | far) & ~dilate(seen.ventricles, VENTRICLE_MM, spacing)
+    if not seeds.any():
+        return seeds
+    pieces, _ = ndimage.label(seeds)
+    hole = pieces == np.bincount(pieces[seeds]).argmax()
+    # First the rest of its core, and then the rim that the erosion took.
+    hole = dilate(hole, VENTRICLE_MM, spacing) & core
+    return dilate(hole, 1.5 * SULCUS_MM, spacing) & dark & ~seen.ventricles & (seen.depth > 0)
