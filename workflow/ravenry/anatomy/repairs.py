@@ -7,7 +7,7 @@ from ravenry.imaging.volume import Volume
 BLOCK = 6  # background noise is looked for in cubes of this many voxels a side
 SAMPLED_BLOCKS = 4000
 LEAST_NOISY_SHARE = 0.05  # of the blocks
-LEAST_SPREAD = 0.17  # of tissue's intensity. MP2RAGE's is 0.35, and a very noisy scan's 0.1.
+LEAST_LEVEL = 0.4  # of bright tissue. MP2RAGE's noise is at 0.7, and a very noisy scan's at 0.25.
 # The rest are shares of the noise's range. It reaches a little above white matter.
 AIR = 0.03  # what air and bone become. Not 0, which would mean that they are out of view.
 USUAL_STEP = 0.05  # between neighbouring voxels of tissue
@@ -55,16 +55,13 @@ def _noise_limits(data: np.ndarray) -> tuple[float, float] | None:
     roughness = np.min(
         [np.median(np.abs(np.diff(blocks, 2, axis)), axis=within) for axis in within], axis=0
     )
-    means, spreads = blocks.mean(axis=within), blocks.std(axis=within)
-    darkest = np.percentile(blocks, 1)
-    bright = np.percentile(means, 99) - darkest
+    levels, spreads = blocks.mean(axis=within) - np.percentile(blocks, 1), blocks.std(axis=within)
     # The median second difference of white noise is 1.7 times its spread. The face and skull are
     # rough in large voxels, but less so, and noisy tissue is bright for its spread.
-    noisy = (roughness > 0.15 * bright) & (roughness > 1.1 * spreads)
-    noisy &= spreads > (means - darkest) / 4
+    noisy = (roughness > 1.1 * spreads) & (spreads > levels / 4)
     if not LEAST_NOISY_SHARE < noisy.mean() < 1:
         return None
-    if np.median(spreads[noisy]) < LEAST_SPREAD * (np.percentile(means[~noisy], 90) - darkest):
+    if np.median(levels[noisy]) < LEAST_LEVEL * np.percentile(levels[~noisy], 90):
         return None
     # The median ignores the blocks at the head's edge that have brighter fat in them.
     return float(blocks[noisy].min()), float(np.median(blocks[noisy].max(axis=within)))
