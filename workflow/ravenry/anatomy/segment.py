@@ -61,9 +61,7 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
     affine = _checked_affine(small, template)
     warp = rough_warp(small, template, affine)
     box = _box_around(warp, template, scan.grid, mask)
-    stripped = _is_stripped(small, warp, template)
-    faults = fault_figures(scan, warp, template, stripped)
-    scan = scan.crop(box)
+    whole, scan = scan, scan.crop(box)
     layers = (template.gm, template.wm, template.nuclei, template.depth)
     stack = template.gm.with_data(interleave([layer.data for layer in layers]))
     priors = warp.inverse(scan.grid, 4.0).pull(stack, scan.grid, extend=True).data
@@ -92,6 +90,7 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
     gm, wm = (as_volume(fraction, placed, tissue) for fraction in fractions[:2])
     share = brain_share(wm, priors[..., 0] + priors[..., 1])
     bias = bias_at(log_bias, model.points)
+    stripped = _is_stripped(small, warp, template)
     figures = {
         "noise": noise / float(np.median(bias)),
         "contrast": 1 - intensities.gm,
@@ -105,7 +104,7 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
         wm=wm.with_data(wm.data * share),
         affine=pose @ affine,
         stripped=stripped,
-        figures=figures | faults,
+        figures=figures | fault_figures(whole, warp, template, stripped),
     )
 
 
