@@ -43,7 +43,7 @@ def _run(study, step, subject, setup):
         variables=study.variables if "variables" in step.sources else None,
         others=study.others if "columns" in step.sources else None,
     )
-    with held_back() as written:
+    with held_back(study.layout.root) as written:
         try:
             record = pkgutil.resolve_name(step.function)(told) or {}
         except InputError as error:
