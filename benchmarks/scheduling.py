@@ -116,7 +116,9 @@ def real_runs(folder: Path, sizes: list[int]) -> None:
     print("| Scans | Scheduler's CPU seconds | A scan | Peak MB |\n|---|---|---|---|")
     for size in sizes:
         table, out = cohort(folder / f"cohort{size}", size), folder / f"out{size}"
-        seconds, megabytes = cost(tree, "ravenry", "run", table, out, "--cores", 2)
+        seconds, megabytes = cost(
+            tree, "ravenry", "run", table, out, "--cores", 2, "--", "--quiet", "host"
+        )
         print(f"| {size:,} | {seconds:.1f} | {seconds / size:.3f} | {megabytes:.0f} |", flush=True)
 
 

@@ -45,21 +45,22 @@ def test_a_bad_scan_is_reported_everywhere_and_picked_up_once_mended(lab, finish
 
 
 def test_a_target_that_loses_too_many_scans_keeps_its_results_and_says_why(lab, finished):
-    analysis = ("group/diagnosis/*", "figures/results/diagnosis/*")
+    analysis = ("group/diagnosis/*", "group/shape/*/diagnosis/**/*", "figures/**/diagnosis/*")
     images = {lab.image(number): lab.image(number).read_bytes() for number in (1, 3)}
     for image in images:
         image.write_bytes(b"")
-    words = ("--target", "diagnosis", "--set", "shape.enabled=false")
+    words = ("--target", "diagnosis")
     said = lab.run(*words, status=1)
     assert "too few people" in said.splitlines()[-1]
     assert re.search("^Out of date.* figures/results/diagnosis/.* group/diagnosis/", said, re.M)
     kept = lab.results(*analysis)
-    assert kept.pop("group/diagnosis/error.json") and kept == finished.results(*analysis)
+    errors = {name: kept.pop(name) for name in list(kept) if name.endswith("error.json")}
+    assert len(errors) == 3 and kept == finished.results(*analysis)
     page = (lab.out / "report.html").read_text()
     assert "too few people" in page and "balanced accuracy" not in page + said
 
     # With nothing new to do, plain Snakemake still fails.
-    said = lab.snakemake("targets=diagnosis", "shape={enabled: false}", status=1)
+    said = lab.snakemake("targets=diagnosis", status=1)
     assert "too few people" in said.splitlines()[-1]
 
     for image, content in images.items():

@@ -37,6 +37,7 @@ def test_the_demo_finds_its_atrophy_from_a_wheel_and_from_git(installed, install
     subprocess.run(["git", "clone", "--quiet", WORKFLOW, clone], check=True)
     from_git = install(f"git+{clone.as_uri()}", "3.14")
     shutil.rmtree(clone)
+    lend_kernels(from_git)
     (out / "report.html").unlink()
     assert demo(from_git, tmp_path) == metrics
     assert "Left Hippocampus" in (out / "report.html").read_text(encoding="utf-8")

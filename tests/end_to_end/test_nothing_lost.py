@@ -1,6 +1,8 @@
 """Ordinary mistakes and mishaps, none of which may cost a finished result."""
 
+import os
 import re
+import time
 
 import numpy as np
 import pytest
@@ -59,7 +61,7 @@ def test_predict_in_a_studys_folder_leaves_the_study_whole(lab, finished):
 def test_another_target_leaves_the_first_whole_and_a_run_names_what_it_changes(lab):
     first = ("group/diagnosis/*", "group/shape/*/diagnosis/**/*", "figures/**/diagnosis/*")
     before = lab.results(*first)
-    said = lab.run("--target", "sex")
+    said = lab.run("--target", "sex", "--set", "shape.enabled=false")
     assert lab.results(*first) == before
     assert "report.html" in named("Replaced", said) and "Out of date" not in said
     assert lab.would_run(*TARGET) == {"report"}
@@ -74,10 +76,18 @@ def test_another_target_leaves_the_first_whole_and_a_run_names_what_it_changes(l
 def test_truncated_and_empty_results_are_made_again(lab, finished):
     ravens = next(lab.out.glob("sub-01/anat/*label-GM_ravens.nii.gz"))
     ravens.write_bytes(ravens.read_bytes()[:-9])
-    for name in ("group/diagnosis/metrics.json", "report.html", "work/scans/sub-02/features.json"):
+    for name in (
+        "dataset_description.json",
+        "group/diagnosis/metrics.json",
+        "report.html",
+        "work/scans/sub-02/features.json",
+    ):
         (lab.out / name).write_bytes(b"")
     table = lab.out / "group/volumes.tsv"
     table.write_bytes(b"\0" * table.stat().st_size)
+    # The folder has also come from another time zone.
+    for file in (*lab.out.rglob("*.*"), lab.image(2)):
+        os.utime(file, (time.time() + 9000,) * 2)
     assert "a result is damaged (sub-01)" in lab.run(*TARGET, "--dry-run")
     lab.run(*TARGET)
     assert not {job for job in lab.ran() if job.endswith(("anatomy", "register"))}

@@ -159,7 +159,10 @@ def test_ctrl_c_leaves_no_job_in_the_queue(slurm, lab):
 
 @pytest.mark.parametrize(
     "resource, message",
-    [("slurm_partition=absent", "Invalid partition name"), ("slurm_extra='--qos=x'", "not allowed")],
+    [
+        ("slurm_partition=absent", "Invalid partition name"),
+        ("slurm_extra='--qos=x'", "not allowed"),
+    ],
 )
 def test_a_refused_job_ends_the_run_with_slurms_message(slurm, lab, resource, message):
     on_cluster(lab)

@@ -19,7 +19,8 @@ def python_blocks(page):
 
 def test_a_users_snakefile_takes_the_module_and_gets_only_what_it_asks_for(lab, finished):
     (example,) = python_blocks(CLUSTERS)
-    example = example.replace("path/to/ravenry/Snakefile", str(SNAKEFILE))
+    (lab.folder.parent / "link").symlink_to(SNAKEFILE.parent)
+    example = example.replace("path/to/ravenry", str(lab.folder.parent / "link"))
     example = example.replace("scans.tsv", "in/scans.tsv").replace(
         '"resolution": 2', '"resolution": 4'
     )
@@ -41,6 +42,7 @@ def test_a_users_snakefile_takes_the_module_and_gets_only_what_it_asks_for(lab, 
     lab.image(1).write_bytes(b"no image")
     assert "cannot be made" in lab.call(mine, module="snakemake", status=1)
     assert not (lab.folder / "mine.txt").exists()
+    lab.call(["--cores", 2, "results/work/scans/sub-01/measure.json"], module="snakemake")
 
 
 def test_any_file_can_be_asked_for_by_name(lab, finished):
@@ -56,6 +58,14 @@ def test_any_file_can_be_asked_for_by_name(lab, finished):
     assert lab.results(*names) == finished.results(*names)
     assert "sub-02/fit" in lab.ran()
     assert not lab.ran() & {"group/report", "group/prediction-diagnosis", "sub-02/measure"}
+
+
+def test_a_forced_job_is_computed_again_with_what_follows_it(lab):
+    (lab.out / "work/scans/sub-02/measure.json").touch()  # a date alone repeats no work
+    lab.snakemake("level=participant", extra=["--forcerun", "out/figures/qc/sub-01.jpg"])
+    logs = {job: (lab.out / f"logs/{job}.log").read_text() for job in lab.ran()}
+    computed = {job for job, log in logs.items() if "is current" not in log}
+    assert computed == {"sub-01/features", "group/tables"}
 
 
 def test_the_views_show_real_files_and_change_nothing(lab):

@@ -205,3 +205,47 @@ def test_a_killed_fit_costs_only_its_own_scan(plan, run, tmp_path):
     run("fit", "0", fit, 4)
     records = (read_json(tmp_path / f"out/work/scans/{scan}/fit.json") for scan in SCANS)
     assert [record["status"] for record in records] == ["ok"] * 2 + ["failed"] + ["ok"] * 5
+
+
+def test_a_group_that_gives_up_reports_the_step_that_failed(plan, run):
+    """On a cluster, all steps of a scan have the last attempt together."""
+    made = plan()
+    run("template", "", lambda job: None)
+    with pytest.raises(ZeroDivisionError):
+        run("anatomy", "sub-1", lambda job: 1 / 0)
+    for step in ("anatomy", "register"):
+        run(step, "sub-1", attempt=4)
+    reason = read_json(made.request.layout.scan("sub-1").record("register"))["reason"]
+    assert reason.startswith("the anatomy job failed 3 times: ZeroDivisionError")
+
+
+def test_files_in_a_folder_that_gets_no_new_result_stay(plan, run, tmp_path):
+    figures = tmp_path / "out/figures/results"
+
+    def draw(folders, **changes):
+        made = plan(command="shape", **changes)
+        run("fit", "0", lambda job: None)
+        run("tables", "", lambda study: {"scans": made.study["scans"]})
+        run("shapes", "", lambda study: None)
+        run("shape_tests", "group", lambda study: None)
+        run("figures", "group", lambda study: [write_json(figures / f, 1) for f in folders] and {})
+        return {str(file.relative_to(figures)) for file in figures.glob("?/*")}
+
+    draw(["a/1", "b/1"])
+    assert draw(["a/2"], seed=1) == {"a/2", "b/1"}
+    assert draw(["b/3"], seed=2) == {"a/2", "b/3"}
+
+
+def test_an_image_that_has_left_a_bids_folder_is_missed(plan, run, tmp_path):
+    images = [tmp_path / f"bids/sub-{n}/anat/sub-{n}_T1w.nii" for n in (1, 2)]
+    for number, image in enumerate(images):
+        write_json(image, number)
+    (tmp_path / "bids/participants.tsv").write_text("participant_id\nsub-1\nsub-2")
+    bids = {"input": str(tmp_path / "bids"), "targets": []}
+    plan(**bids)
+    run("template", "", lambda job: None)
+    run("anatomy", "sub-1", lambda job: write_json(job.files.brain_mask, 1))
+    images[0].unlink()
+    with pytest.raises(InputError, match="sub-1_T1w.nii.*left as it is"):
+        plan(**bids)
+    plan(**bids, exclude=["1"])

@@ -20,14 +20,12 @@ def explain_stop(plan: Plan, log: Path) -> None:
     print(f"error: the run did not finish. Logs are in {log.parent}.", file=sys.stderr)
 
 
-def close(plan: Plan) -> int:
+def close(plan: Plan, jobs_were_chosen: bool) -> int:
     if not is_complete(plan):
-        print(
-            *changes(plan),
-            "Snakemake's arguments stopped the run early. Run without them for the results.",
-            sep="\n",
-        )
-        return 0
+        chosen = "Snakemake's arguments stopped the run early. Run without them for the results."
+        unrun = "error: Snakemake left jobs undone. Are there dates in the future in OUT?"
+        print(*changes(plan), chosen if jobs_were_chosen else unrun, sep="\n")
+        return 0 if jobs_were_chosen else 1
 
     from ravenry.report.summary import lines
 

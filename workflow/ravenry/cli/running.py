@@ -90,4 +90,4 @@ def run_command(options: Namespace) -> int:
             raise KeyboardInterrupt
         if not succeeded:
             explain_stop(plan, scheduler.log)
-        return close(plan) if succeeded else 1
+        return close(plan, bool(options.snakemake)) if succeeded else 1

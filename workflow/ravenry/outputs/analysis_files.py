@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+ERROR = "error.json"
 # The voxel-wise tests' corrections, and their names in file names.
 CORRECTIONS = {"max_t": "maxT", "tfce": "tfce"}
 
@@ -24,7 +25,7 @@ class TargetFiles:
 
     @property
     def error(self) -> Path:
-        return self.folder / "error.json"
+        return self.folder / ERROR
 
     @property
     def predictions(self) -> Path:

@@ -1,16 +1,19 @@
 """Bringing the cache of an earlier release up to date. Public files need no migration."""
 
+import re
 import shutil
 
 from ravenry.outputs.files import write_json
 from ravenry.outputs.layout import Layout
 from ravenry.outputs.records import read_record
 
+STILL_OWNED = r"/aligned/|/error\.json$"
+
 
 def migrate(layout: Layout) -> None:
     """Release 0.1 had stamp files, one job for each target, and jobs that served all targets.
 
-    Today other jobs own those jobs' files, so the old records must not have them removed.
+    Today other jobs own most of those jobs' files, so a record says which it still `owns`.
     """
     work = layout.root / "work"
     if not (work / "graph.json").exists():
@@ -20,7 +23,8 @@ def migrate(layout: Layout) -> None:
         old.rename(old.with_name(old.name.replace(".target.", ".metrics.")))
     for path in steps.glob("*.json"):
         if "basis" in (record := read_record(path)):
-            write_json(path, record | {"shared": True})
+            owns = [name for name in record["files"] if re.search(STILL_OWNED, name)]
+            write_json(path, record | {"owns": owns})
     for journal in steps.glob("*.written"):
         journal.unlink()
     shutil.rmtree(work / "done", ignore_errors=True)

@@ -22,15 +22,11 @@ def add_placeholders(root: Path, job: str, files: Iterable[Path]) -> None:
 
 
 def remove_placeholders(root: Path) -> None:
+    """Also the folders that this leaves empty."""
     for listed in (root / LISTS).glob("[!.]*.json"):
-        remove_files(root, (name for name in read_json(listed) if not has_content(root / name)))
+        for name in (name for name in read_json(listed) if not has_content(root / name)):
+            (root / name).unlink(missing_ok=True)
+            with suppress(OSError):  # the folder holds other files
+                for folder in Path(name).parents[:-1]:
+                    (root / folder).rmdir()
         listed.unlink()
-
-
-def remove_files(root: Path, names: Iterable[str], tidy: bool = True) -> None:
-    """With `tidy`, also the folders that this leaves empty."""
-    for name in names:
-        (root / name).unlink(missing_ok=True)
-        with suppress(OSError):  # the folder holds other files
-            for folder in Path(name).parents[:-1] if tidy else ():
-                (root / folder).rmdir()

@@ -11,7 +11,7 @@ from ravenry.cohort.terms import Settings
 from ravenry.cohort.wording import listing
 from ravenry.outputs.files import update_json, update_text
 from ravenry.outputs.layout import LOCK, PROVENANCE, Layout
-from ravenry.outputs.records import read_record
+from ravenry.outputs.records import is_public, origins, read_record
 
 FORMAT_VERSION = 1
 DESCRIPTION = "dataset_description.json"
@@ -46,15 +46,16 @@ def _names_in_use(root: Path) -> list[str]:
 
 def check_ownership(root: Path) -> None:
     """Refuse to write over a user's files, another program's data set or a newer release's."""
+    description = read_record(root / DESCRIPTION)
+    if not description and (root / LOCK).exists():
+        return  # a run stopped before it described OUT, or the description was damaged since
     if not (root / DESCRIPTION).is_file():
-        # A run that stopped before it described OUT has left its lock.
-        if not (root / LOCK).exists() and (taken := _names_in_use(root)):
+        if taken := _names_in_use(root):
             raise InputError(
                 f"{root} holds {listing(taken)}, which {NAME} did not write and could write "
                 "over. Give another OUT."
             )
         return
-    description = read_record(root / DESCRIPTION)
     if "RavenryFormatVersion" not in description:
         raise InputError(f"{root} holds a data set that {NAME} did not write. Give another OUT.")
     if description["RavenryFormatVersion"] > FORMAT_VERSION:
@@ -108,17 +109,14 @@ def add_origins(layout: Layout) -> None:
     paths += sorted(layout.root.glob("work/scans/*/*.json"))
     groups, versions = defaultdict[str, list[str]](list), defaultdict[str, set[str]](set)
     for path in paths:
-        record = read_record(path)
-        public = [name for name in record.get("files", ()) if "work" not in name.split("/", 2)[:2]]
-        if public:
-            origin = {"step": path.stem.rpartition(".")[2], "code": record["key"].get("code")}
-            origin |= {part: record.get(part) for part in ("versions", "settings")}
-            groups[json.dumps(origin)] += public
-            for name, used in record.get("versions", {}).items():
-                versions[name].add(used)
-    origins = {
+        for origin, files in origins(read_record(path)):
+            if public := list(filter(is_public, files)):
+                groups[json.dumps({"step": path.stem.rpartition(".")[2]} | origin)] += public
+                for name, used in origin.get("versions", {}).items():
+                    versions[name].add(used)
+    made = {
         "versions": {name: ", ".join(sorted(used)) for name, used in sorted(versions.items())}
         | {"snakemake": version("snakemake")},
         "made_by": [json.loads(origin) | {"files": files} for origin, files in groups.items()],
     }
-    update_json(layout.provenance, provenance | origins)
+    update_json(layout.provenance, provenance | made)

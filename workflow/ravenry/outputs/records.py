@@ -6,9 +6,9 @@ status    `ok`; `excluded` or `failed`, with a `reason`; `impossible`, with the 
           user can mend; or `provisional`, if it was made without an earlier job that did not finish
 key       a hash of each thing that the result rests on
 files     the size of each file, by its name in OUT; `sha256` has the hashes of some
-outdated  those of the files that are left from an earlier result, since this job made none
 versions, settings, images
           what the files were made with
+outdated  the files of earlier results that have no successor, in groups that each have their origin
 """
 
 import json
@@ -20,7 +20,6 @@ from ravenry.outputs.jobs import Record
 
 type Key = dict[str, str]
 EARLIER = "an earlier step"
-ORIGIN = ("versions", "settings", "images")
 UNFINISHED = ("failed", "impossible", "provisional")
 
 
@@ -33,6 +32,25 @@ def read_record(path: Path) -> Record:
     if "basis" in record and "files" in record:  # release 0.1 had other keys, and no sizes
         record |= {"key": {}, "files": dict.fromkeys(record["files"])}
     return record
+
+
+def origins(record: Record) -> list[tuple[Record, list[str]]]:
+    """The record's files, the outdated ones last, in groups with what each was made with."""
+    origin = {"code": record.get("key", {}).get("code")}
+    origin |= {part: record.get(part, {}) for part in ("versions", "settings")}
+    return [(origin, list(record.get("files", ()))), *record.get("outdated", ())]
+
+
+def outdated_files(record: Record) -> list[str]:
+    return [name for _, names in record.get("outdated", ()) for name in names]
+
+
+def has_files(record: Record) -> bool:
+    return bool(record.get("files") or record.get("outdated"))
+
+
+def is_public(name: str) -> bool:
+    return not name.startswith(("work/", "prediction/work/"))
 
 
 def attempt_note(record: Path) -> Path:

@@ -3,41 +3,43 @@
 import os
 from pathlib import Path
 
+from ravenry.outputs.analysis_files import ERROR
 from ravenry.outputs.files import has_content, partial_of, sha256, write_json
 from ravenry.outputs.jobs import Record
-from ravenry.outputs.placeholders import remove_files
-from ravenry.outputs.records import ORIGIN, read_record
+from ravenry.outputs.records import origins, read_record
+
+UNKNOWN: Record = {}
 
 
 def replace_result(
-    root: Path,
-    path: Path,
-    record: Record,
-    held: set[Path],
-    declared: list[Path],
-    keep_earlier: bool,
-    by_content: bool,
+    root: Path, path: Path, record: Record, held: set[Path], declared: list[Path], of_scan: bool
 ) -> None:
     """Give the `held` files their names, and write the record to `path`.
 
-    The job's other files are removed or, with `keep_earlier`, stay and are listed as outdated. With
-    `by_content`, the record also has the hashes of the `declared` files.
+    An earlier file of the job goes if the job has a new result in the same folder, or a verdict on
+    its scan. Any other has no successor, so it stays and is listed as outdated.
     """
     written = {str(file.relative_to(root)): file for file in sorted(held)}
-    earlier = read_record(path)
-    own = {} if earlier.get("shared") else earlier.get("files", {})
-    if earlier:  # so that a kill among the renames leaves no mixture that passes for a result
+    names = [str(file.relative_to(root)) for file in declared]
+    if earlier := read_record(path):
+        # A kill among the renames must leave no mixture that passes for a result.
         write_json(path, earlier | {"status": "provisional"}, at_once=True)
-    for file in written.values():
+    for file in held:
         os.replace(partial_of(file), file)
     record["files"] = {name: file.stat().st_size for name, file in written.items()}
-    names = [str(file.relative_to(root)) for file in declared]
-    if by_content:
+    if not of_scan:  # a cohort's images are too many to hash at every run
         record["sha256"] = {name: sha256(written[name]) for name in names if name in written}
-    others = [name for name in dict.fromkeys([*own, *names]) if name not in written]
-    if not keep_earlier:
-        remove_files(root, others, tidy=False)
-    elif kept := [name for name in others if has_content(root / name)]:
-        record["files"] |= dict.fromkeys(kept)
-        record |= {"outdated": kept} | {part: earlier.get(part, {}) for part in ORIGIN}
-    write_json(path, record, at_once=True)
+
+    renewed = {file.parent for file in held if file.name != ERROR}
+    owned = {name: origin for origin, files in origins(earlier) for name in files}
+    if "owns" in earlier:
+        owned = {name: owned[name] for name in earlier["owns"]}
+    kept: dict[int, tuple[Record, list[str]]] = {}
+    for name, origin in (dict.fromkeys(names, UNKNOWN) | owned).items():
+        if name in written or not has_content(root / name):
+            continue
+        if (root / name).parent in renewed or (of_scan and record["status"] != "failed"):
+            (root / name).unlink()
+        else:
+            kept.setdefault(id(origin), (origin, []))[1].append(name)
+    write_json(path, record | {"outdated": list(kept.values())}, at_once=True)

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ravenry.cohort.wording import listing
-from ravenry.outputs.jobs import Record
-from ravenry.outputs.records import read_record
+from ravenry.outputs.records import UNFINISHED, is_public, outdated_files, read_record
 from ravenry.pipeline.fingerprints import digest
 from ravenry.pipeline.planning import Plan
 
@@ -13,10 +12,8 @@ MOST_LISTED = 20
 
 def _places(names: Iterable[str], target: str) -> Iterator[str]:
     """Public files in few words: an analysis's by their folders, and no sidecars or charts."""
-    for name in names:
+    for name in filter(is_public, names):
         *folders, file = name.split("/")
-        if folders[:1] == ["work"]:
-            continue
         if target in folders[1:]:
             yield "/".join(folders[: len(folders) - folders[::-1].index(target)]) + "/"
         elif folders[:2] == ["group", "shape"]:
@@ -25,49 +22,42 @@ def _places(names: Iterable[str], target: str) -> Iterator[str]:
             yield name
 
 
-def _unasked_and_outdated(plan: Plan, planned: set[object]) -> Iterator[str]:
-    """The results of earlier runs that the scans or the table, as they now are, would not give."""
+def _outdated_of_cohort(plan: Plan) -> Iterator[str]:
+    """Also those of earlier runs that the scans or the table, as they now are, would not give."""
+    planned = {plan.record_path(job): job.key for job in plan.all_jobs if job.step.scope != "scan"}
     tables = plan.record_path(plan.jobs["tables"][""])
-    now = {"the scans": digest(read_record(tables).get("key"))}
+    cohort = read_record(tables)
+    now = {"the scans": digest(cohort.get("key"))}
     if plan.study["columns"]:  # they are read only when a run has a target
         now["columns"] = digest(plan.study["columns"])
-    for path in set(tables.parent.glob("*.json")) - planned:
+    for path in tables.parent.glob("*.json"):
         record, target = read_record(path), path.stem.rpartition(".")[0]
-        asked = plan.jobs.get("figures", {}).get(target)
-        parts = now | ({"variables": asked.key["variables"]} if asked else {})
-        key = record.get("key")
+        key, asked = record.get("key"), plan.jobs.get("figures", {}).get(target)
+        parts = planned.get(path) or now | ({"variables": asked.key["variables"]} if asked else {})
         stale = not key or any(key.get(part, value) != value for part, value in parts.items())
-        yield from _places(record.get("files" if stale else "outdated", ()), target)
+        # One that was made without a failed scan has the key that it would have with it.
+        if path not in planned and record.get("status") == "provisional":
+            stale = stale or cohort.get("status") not in UNFINISHED
+        yield from _places(
+            [*outdated_files(record), *(record.get("files", ()) if stale else ())], target
+        )
 
 
-def _split(record: Record, key: object) -> tuple[list[str], list[str]]:
-    """The files that a job has replaced, and those that are still an earlier run's."""
-    files = list(record.get("files", ()))
-    old = record.get("outdated", []) if record.get("key") == key else files
-    return [name for name in files if name not in old], old
+def _line(title: str, scans: set[str], places: set[str]) -> list[str]:
+    named = [f"files of {listing(sorted(scans), 3)}"] * bool(scans) + sorted(places)
+    return [f"{title}: {listing(named, MOST_LISTED)}"] if named else []
 
 
 def changes(plan: Plan) -> list[str]:
     """A line for each of the two kinds, if there are any."""
-    planned = {
-        plan.record_path(j)
-        for n, s in plan.steps.items()
-        if s.scope != "scan"
-        for j in plan.jobs[n].values()
-    }
-    places: tuple[set[str], set[str]] = set(), set(_unasked_and_outdated(plan, set(planned)))
-    scans: tuple[set[str], set[str]] = set(), set()
+    places, replaced, outdated = set[str](), set[str](), set[str]()
     for job in (job for job in plan.pending if job.replaces):
         record = read_record(plan.record_path(job))
-        for kind, names in enumerate(_split(record, job.key)):
-            if job.step.scope != "scan":
-                places[kind].update(_places(names, job.subject))
-            elif names or (kind == 0 and record.get("status") == "excluded"):
-                scans[kind].add(job.subject)
-    lines = []
-    for title, whose, where in zip(
-        ("Replaced", "Out of date, and kept"), scans, places, strict=True
-    ):
-        named = [f"files of {listing(sorted(whose), 3)}"] * bool(whose) + sorted(where)
-        lines += [f"{title}: {listing(named, MOST_LISTED)}"] if named else []
-    return lines
+        done = record.get("key") == job.key
+        if job.step.scope == "scan":
+            (replaced if done and not outdated_files(record) else outdated).add(job.subject)
+        elif done and record["status"] != "impossible":
+            places.update(_places(record["files"], job.subject))
+    return _line("Replaced", replaced, places) + _line(
+        "Out of date, and kept", outdated, set(_outdated_of_cohort(plan))
+    )

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +23,9 @@ from ravenry.pipeline.study import assemble_study, describe_study
 from ravenry.shape.structures import structures
 from ravenry.steps.step import Setup
 
-OUR_FILES = r"(work|group|figures|logs|prediction|(sub|tpl)-[^/]+)/|predictions\.tsv"
+OUR_FILES = (
+    r"(work|group|figures|logs|prediction|(sub|tpl)-[^/]+)/|(predictions|desc-atlas_dseg)\.tsv"
+)
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,11 @@ class Request:
         targets = [target.folder for target in self.cohort.targets]
         return Setup(settings, self.layout, list(self.inputs), targets, self.structures, own_masks)
 
-    def readable_images(self, scan: str, roles: tuple[str, ...]) -> list[str]:
-        paths = (self.inputs[scan].get(role) for role in roles)
-        return [str(path) for path in paths if path and os.access(path, os.R_OK) and path.is_file()]
+    def plain_images(self, scan: str, roles: tuple[str, ...]) -> list[str]:
+        """Those that a rule can name: Snakemake trips over a brace, or a date in the future."""
+        paths = filter(None, (self.inputs[scan].get(role) for role in roles))
+        there = (path for path in paths if os.access(path, os.R_OK) and path.is_file())
+        return [str(p) for p in there if "{" not in str(p) and p.stat().st_mtime < time.time()]
 
 
 def example_setup() -> Setup:
@@ -111,7 +116,8 @@ def _check_output(settings: Settings, cohort: Cohort) -> None:
         )
     images = (path for scan in cohort.scans for path in scan.inputs.values())
     ours = re.compile(re.escape(f"{root}/") + OUR_FILES)
-    for path in (*cohort.roster.tables, *images):
+    template = filter(None, map(settings["template"].get, TEMPLATE_FILES))
+    for path in (*cohort.roster.tables, *images, *template):
         if ours.match(os.path.realpath(path)):
             raise InputError(f"The input {path} lies among OUT's results. Give another OUT.")
 

@@ -8,6 +8,7 @@ import atexit
 import json
 import os
 import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -75,12 +76,20 @@ class Graph:
         if not (self._plan and self.executes):
             return Run(self.setup)
         dag, out = self.workflow.dag, self.layout.root
-        ours = {str(SNAKEFILE), *map(str, SNAKEFILE.parent.glob("rules/*.smk"))}
-        theirs = (f for job in dag.jobs if str(job.rule.snakefile) not in ours for f in job.input)
-        files = filter(
-            lambda file: file.is_relative_to(out), map(Path, {*dag.targetfiles, *theirs})
-        )
-        run = Run(self.setup, self.forced, sorted(str(file.relative_to(out)) for file in files))
+        ours = {SNAKEFILE, *SNAKEFILE.parent.glob("rules/*.smk")}
+        theirs = {rule for rule in dag.rules if Path(str(rule.snakefile)).resolve() not in ours}
+        awaited = {
+            *dag.targetfiles,
+            *(f for job in dag.jobs if job.rule in theirs for f in job.input),
+        }
+        forced = dag.bfs(dag.depending, *(job for job in dag.jobs if dag.reason(job).forced))
+
+        def names(files: Iterable[str]) -> list[str]:
+            return sorted(
+                str(f.relative_to(out)) for f in map(Path, files) if f.is_relative_to(out)
+            )
+
+        run = Run(self.setup, names(job.output[-1] for job in forced if job.output), names(awaited))
         write_run(out, run)
         return run
 
@@ -123,8 +132,7 @@ class Graph:
         made = (self._files(self.job(other, whose), name, gathers) for other, whose, name in read)
         files = [str(f) for own in made for f in own if job.why or self.forced or f.exists()]
         # A node that cannot see an image must fail its own scan, and not the run.
-        images = [] if self.on_cluster else request.readable_images(subject, step.images)
-        undated = [image for image in images if "{" not in image]  # or it would be a wildcard
+        undated = [] if self.on_cluster else request.plain_images(subject, step.images)
         if "ants" in step.sources and request.ants and not request.ants.path:
             undated += [str(self.layout.ants_python)] if job.why or self.forced else []
         if job.why:
@@ -137,11 +145,15 @@ class Graph:
         return [str(job.step.record(self.setup, job.subject)) for job in jobs]
 
     def everything(self, wildcards: Any) -> list[str]:
-        jobs = [job for jobs in self.plan.jobs.values() for job in jobs.values()]
-        files = [file for job in jobs for file in self._files(job, "", gathered=True)]
-        if not (self.large or self.forced):  # a batch does not name its files
-            done = (job for job in jobs if job.step.batched and not job.why)
-            files += [file for job in done for file in self._files(job, "", gathered=False)]
+        """Only the records, which are there even for an unusable scan."""
+        jobs = self.plan.all_jobs
+        files = [file for job in jobs for file in self._files(job, "record", gathered=True)]
+        if not (self.large or self.forced):  # so that views show the files of a finished batch
+            files += [
+                job.step.record(self.setup, job.subject)
+                for job in jobs
+                if job.step.batched and not job.why
+            ]
         if self.executes and BY_COMMAND not in plans and self.analyses():
             files.append(self.layout.checked)
         return list(map(str, dict.fromkeys(files)))

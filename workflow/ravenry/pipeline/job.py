@@ -14,7 +14,14 @@ from ravenry.cohort.terms import selected
 from ravenry.outputs.files import discard, held_back, locked, read_json, write_json
 from ravenry.outputs.jobs import Record, ScanJob, Study, TemplateJob
 from ravenry.outputs.placeholders import add_placeholders
-from ravenry.outputs.records import EARLIER, UNFINISHED, attempt_note, read_record, why_outdated
+from ravenry.outputs.records import (
+    EARLIER,
+    UNFINISHED,
+    attempt_note,
+    outdated_files,
+    read_record,
+    why_outdated,
+)
 from ravenry.outputs.replacement import replace_result
 from ravenry.pipeline.cost import cost_with_children
 from ravenry.pipeline.fingerprints import digest
@@ -99,24 +106,16 @@ class Attempt:
     def _store(self, outcome: Record, written: set[Path]) -> None:
         versions = loaded_versions() | outcome.get("versions", {})
         origin = {"versions": versions, "settings": self.settings, "images": self.images}
-        inherited = self.step.scope == "analysis" and "impossible" in self.statuses
-        replace_result(
-            self.layout.root,
-            self.record,
-            outcome | origin | {"key": self.key},
-            written,
-            declared=self.files,
-            keep_earlier=inherited or outcome["status"] in ("failed", "impossible"),
-            by_content=self.step.scope in ("cohort", "analysis"),
-        )
+        record = outcome | origin | {"key": self.key}
+        replace_result(self.layout.root, self.record, record, written, self.files, self.per_scan)
 
-    def make(self, gives_up: bool) -> None:
+    def make(self, gives_up: bool, forced: bool) -> None:
         # A job of a killed run may still be at work on this result.
         with locked(self.record.with_name("lock" if self.per_scan else f"{self.record.stem}.lock")):
             stands = not why_outdated(read_record(self.record), self.key, self.layout.root)
-            if stands and not self.run.forced and self.statuses.isdisjoint(UNFINISHED):
+            if stands and not forced and self.statuses.isdisjoint(UNFINISHED):
                 print(f"The result of {self.step.name} {self.subject} is current.")
-            elif gives_up:
+            elif gives_up and self.statuses <= {"ok"}:  # or it inherits the earlier step's reason
                 last = read_record(self.note) or STOPPED
                 print(last.get("traceback", ""))
                 reason = f"the {self.step.name} job failed {ATTEMPTS} times: {last['cause']}"
@@ -130,26 +129,25 @@ class Attempt:
         """Give Snakemake every file that it expects, unless the user awaits a missing one."""
         record, root = read_record(self.record), self.layout.root
         print(why := record.get("reason") or " ".join(record.get("problems", ())))
-        made = set(record["files"]).difference(record.get("outdated", ()))
-        unmade = {str(file.relative_to(root)) for file in self.files} - made
-        if awaited := unmade.intersection(self.run.demanded):
+        own = {*(str(file.relative_to(root)) for file in self.files), *outdated_files(record)}
+        if awaited := own.difference(record["files"]).intersection(self.run.demanded):
             cause = f"{min(awaited)} cannot be made: {why or 'the report says why'}"
             write_json(self.note, {"cause": cause})
             raise SystemExit(cause)
         add_placeholders(root, f"{self.step.name}.{self.subject}", self.files)
 
 
-def _make_batch(attempts: list[Attempt], gives_up: bool) -> None:
+def _make_batch(attempts: list[Attempt], gives_up: bool, forced: bool) -> None:
     """One scan's failure does not cost the others their result."""
     failed = []
     # A scan that ended an earlier attempt goes last, so that the others get their turn.
     for attempt in sorted(attempts, key=lambda attempt: attempt.note.exists()):
         try:
-            attempt.make(gives_up and attempt.note.exists())
+            attempt.make(gives_up and attempt.note.exists(), forced)
         except Exception:
             traceback.print_exc()
             if gives_up:  # no attempt follows, so record the failure now
-                attempt.make(gives_up)
+                attempt.make(gives_up, forced)
             else:
                 failed.append(attempt.subject)
     if failed:
@@ -160,12 +158,15 @@ def main(out: str, name: str, subject: str, threads: str, attempt: str) -> None:
     """Run a step for a subject. For a batched step, a number stands for that batch of scans."""
     run = read_run(Path(out).absolute())
     step, gives_up = Steps(run.setup)[name], int(attempt.removeprefix("attempt-")) > ATTEMPTS
-    if step.batched and subject.isdecimal():
+    in_batch = step.batched and subject.isdecimal()
+    result = run.setup.layout.batch(name, subject) if in_batch else step.record(run.setup, subject)
+    forced = str(result.relative_to(run.setup.layout.root)) in run.forced
+    if in_batch:
         scans = run.setup.batches[int(subject)]
-        _make_batch([Attempt(run, step, scan, int(threads)) for scan in scans], gives_up)
-        write_json(run.setup.layout.batch(name, subject), scans)
+        _make_batch([Attempt(run, step, scan, int(threads)) for scan in scans], gives_up, forced)
+        write_json(result, scans)
     else:
         only = Attempt(run, step, subject, int(threads))
-        only.make(gives_up and only.per_scan)
+        only.make(gives_up and only.per_scan, forced)
         only.hand_over()
     print("Done in {:.2f} CPU seconds and {:.0f} MB.".format(*cost_with_children()))

@@ -56,7 +56,7 @@ def problems(setup: Setup) -> list[str]:
 def failures(plan: Plan) -> list[str]:
     """Why the jobs that this run tried did not finish."""
     began = plan.request.layout.specification("cohort", "").stat().st_mtime
-    jobs = (job for jobs in plan.jobs.values() for job in jobs.values())
+    jobs = plan.all_jobs
     notes = {f"{j.step.name} {j.subject}".strip(): attempt_note(plan.record_path(j)) for j in jobs}
     return [
         f"error: {name}: {read_record(note)['cause']}"

@@ -9,7 +9,7 @@ from pathlib import Path
 from ravenry.cohort.algorithms import algorithms_of
 from ravenry.cohort.resources import WORKFLOW
 from ravenry.cohort.terms import TEMPLATE_FILES, selected, without_places
-from ravenry.outputs.records import EARLIER, Key, read_record, why_outdated
+from ravenry.outputs.records import EARLIER, Key, has_files, read_record, why_outdated
 from ravenry.pipeline.checking import Request
 from ravenry.pipeline.fingerprints import FileHashes, digest
 from ravenry.pipeline.libraries import LIBRARIES, planned_versions
@@ -49,8 +49,12 @@ class Plan:
     processed: set[str] = field(default_factory=set)
 
     @cached_property
+    def all_jobs(self) -> list[Job]:
+        return [job for jobs in self.jobs.values() for job in jobs.values()]
+
+    @cached_property
     def pending(self) -> list[Job]:
-        return [job for jobs in self.jobs.values() for job in jobs.values() if job.why]
+        return [job for job in self.all_jobs if job.why]
 
     @cached_property
     def last_scan_jobs(self) -> list[Job]:
@@ -102,7 +106,7 @@ def _jobs(plan: Plan, step: Step, sources: Sources) -> Iterator[Job]:
         key[EARLIER] = digest([job.digest for job in earlier])
         record = read_record(step.record(setup, subject))
         why = why_outdated(record, key, setup.layout.root)
-        replaces = bool(why and record.get("files"))
+        replaces = bool(why) and has_files(record)
         # An earlier job may fail this time. The template's cannot without ending the run.
         if not why and any(job.why and job.step.scope != "template" for job in earlier):
             why = "an earlier step runs"
@@ -129,7 +133,6 @@ def make_plan(request: Request, dry_run: bool = False) -> Plan:
     finally:
         hashes.save()
     if setup.layout.beside_study:
-        shared = (job for job in plan.pending if job.step.scope in ("template", "scan"))
-        replaced = [(j.subject or "the template", j.why or "") for j in shared if j.replaces]
-        check_study_stays(setup.layout, dict(reversed(replaced)))  # a scan's first reason counts
+        shared = [job for job in plan.pending if job.step.scope in ("template", "scan")]
+        check_study_stays(setup.layout, [(j.subject, j.why or "", j.replaces) for j in shared])
     return plan

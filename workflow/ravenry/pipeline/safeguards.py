@@ -1,6 +1,7 @@
 """Refusing a run that would cost a finished study its results."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from ravenry.cohort.cohort import Cohort
@@ -8,13 +9,11 @@ from ravenry.cohort.errors import InputError
 from ravenry.cohort.image_files import image_files
 from ravenry.cohort.wording import counted, listing
 from ravenry.outputs.layout import PROVENANCE, Layout
-from ravenry.outputs.records import read_record
+from ravenry.outputs.records import has_files, read_record
 
 
 def _has_results(layout: Layout, scan: str) -> bool:
-    return any(
-        read_record(layout.scan(scan).record(step)).get("files") for step in ("anatomy", "fit")
-    )
+    return any(has_files(read_record(layout.scan(scan).record(s))) for s in ("anatomy", "fit"))
 
 
 def check_images(cohort: Cohort, layout: Layout, dry_run: bool) -> None:
@@ -22,6 +21,12 @@ def check_images(cohort: Cohort, layout: Layout, dry_run: bool) -> None:
     files = {s.name: [f for p in s.inputs.values() for f in image_files(p)] for s in cohort.active}
     unread = {scan: [f for f in own if not os.access(f, os.R_OK)] for scan, own in files.items()}
     missing = {scan: paths for scan, paths in unread.items() if paths}
+    # A BIDS folder names no image that has gone, but the last run did.
+    role, asked = cohort.roster.role, (s for s in cohort.scans if s.name not in cohort.dropped)
+    for scan in (s.name for s in asked if s.name not in files and not s.passed_over):
+        last = read_record(layout.specification("scan", scan)).get("inputs", {}).get(role)
+        if last and not os.access(last, os.R_OK) and _has_results(layout, scan):
+            missing[scan] = [Path(last)]
     if not missing:
         return
     done = {scan: paths for scan, paths in missing.items() if _has_results(layout, scan)}
@@ -35,7 +40,6 @@ def check_images(cohort: Cohort, layout: Layout, dry_run: bool) -> None:
             f"{cause} OUT has results of {listing(done)}, and is left as it is. {advice} "
             "To go on without a scan, name it in the setting exclude."
         )
-    role = cohort.roster.role
     if not dry_run and all(s.inputs[role] in unread[s.name] for s in cohort.active):
         raise InputError(f"{cause} {advice}")
     cohort.roster.notes.append(f"{cause} That affects {listing(missing)}.")
@@ -46,11 +50,14 @@ def holds_a_study(root: Path) -> bool:
     return last.get("command") == "run" or any(root.glob("group/*/model.npz"))
 
 
-def check_study_stays(layout: Layout, replaced: dict[str, str]) -> None:
+def check_study_stays(layout: Layout, jobs: list[tuple[str, str, bool]]) -> None:
     """`predict` in a study's folder may add scans to it, and must change none of its results.
 
-    `replaced` has the reason for each scan, or the template, whose files it would replace.
+    `jobs` has the scan ("" for the template), why it would run, and whether it replaces files.
     """
+    study = read_record(replace(layout, beside_study=False).specification("cohort", ""))
+    known = [(scan, why) for scan, why, files in jobs if files or scan in study.get("hashes", ())]
+    replaced = {scan or "the template": why for scan, why in reversed(known)}  # its first reason
     if others := [scan for scan, why in replaced.items() if why == "image changed"]:
         raise InputError(
             f"The study in {layout.root} knows {listing(others)} with another image. Give the new "

@@ -19,11 +19,14 @@ RUN = "work/run.json"
 
 @dataclass(frozen=True)
 class Run:
-    """`forced` is whether the user has Snakemake repeat jobs. `demanded` are the files, by their
-    names in OUT, that the user or a rule of theirs asks for: a job fails if it cannot make one."""
+    """`forced` are the records of the jobs that the user has Snakemake repeat.
+
+    `demanded` are the files that the user or a rule of theirs asks for: a job fails if it cannot
+    make one. Both are names in OUT.
+    """
 
     setup: Setup
-    forced: bool = False
+    forced: list[str] = field(default_factory=list)
     demanded: list[str] = field(default_factory=list)
 
 

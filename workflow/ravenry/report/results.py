@@ -10,7 +10,7 @@ import pandas as pd
 from ravenry.cohort.identity import scan_name
 from ravenry.cohort.terms import USABLE, Target
 from ravenry.inference.design import usable_scans
-from ravenry.outputs.analysis_files import TargetFiles
+from ravenry.outputs.analysis_files import ERROR, TargetFiles
 from ravenry.outputs.files import as_text, has_content
 from ravenry.outputs.jobs import Study
 from ravenry.outputs.layout import Layout
@@ -95,6 +95,11 @@ class ShapeTest:
         cls, layout: Layout, structure: str, target: Target
     ) -> ShapeTest | SkippedShapeTest | None:
         folder = layout.structure(structure) / target.folder
+        if has_content(folder / ERROR):  # any metrics beside it are an earlier run's
+            reason = " ".join(AnalysisError.read(folder / ERROR).problems)
+            return SkippedShapeTest(
+                structure=structure, target=target.column, kind=target.kind, reason=reason
+            )
         if not has_content(folder / shape.METRICS):
             return None
         metrics = read_shape_metrics(folder / shape.METRICS)

@@ -1,5 +1,6 @@
 """The shape_tests step: one target's tests and deformation for each structure."""
 
+from contextlib import suppress
 from copy import replace
 from pathlib import Path
 
@@ -12,15 +13,17 @@ from ravenry.inference.association import confounds
 from ravenry.inference.design import Design, testing_design
 from ravenry.learning.kfda import kfda_test
 from ravenry.learning.split_tests import group_pairs, mean_difference_test, split_results
+from ravenry.outputs.analysis_files import ERROR
 from ravenry.outputs.files import replacing
-from ravenry.outputs.jobs import Study
-from ravenry.outputs.metrics import Confound
+from ravenry.outputs.jobs import Record, Study
+from ravenry.outputs.metrics import AnalysisError, Confound
 from ravenry.outputs.shape_metrics import (
     Deformation,
     ShapeMetrics,
     ShapeSample,
     SkippedShapeTest,
     VolumeTest,
+    read_shape_metrics,
 )
 from ravenry.shape import results
 from ravenry.shape.comparison import (
@@ -35,13 +38,28 @@ from ravenry.shape.spharm import surface, surface_faces
 EXAMPLES_A_GROUP = 2
 
 
-def run(study: Study) -> None:
+def run(study: Study) -> Record:
     (target,) = study.targets
     tests = [_analyse(study, target, name) for name in study.settings["shape"]["structures"]]
     skipped = [test for test in tests if isinstance(test, SkippedShapeTest)]
     done = _corrected([test for test in tests if isinstance(test, ShapeMetrics)])
+    # Where shapes are all that the run is for, it has failed if it tests none.
+    unmade = list(skipped) if study.settings["command"] == "shape" and not done else []
     for test in [*skipped, *done]:
-        test.write(study.layout.structure(test.structure) / target.folder / results.METRICS)
+        path = study.layout.structure(test.structure) / target.folder / results.METRICS
+        if isinstance(test, SkippedShapeTest) and _is_finished(path):
+            AnalysisError(problems=[test.reason]).write(path.with_name(ERROR))
+            unmade.append(test)
+        else:
+            test.write(path)
+    return {"problems": [test.reason for test in unmade]} if unmade else {}
+
+
+def _is_finished(metrics: Path) -> bool:
+    """Whether an earlier run left a test here, which a skipped one must not replace."""
+    with suppress(OSError, ValueError):
+        return isinstance(read_shape_metrics(metrics), ShapeMetrics)
+    return False
 
 
 def holm(p_values: list[float]) -> list[float]:

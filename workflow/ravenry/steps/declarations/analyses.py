@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ravenry.outputs.analysis_files import CORRECTIONS, FigureFolders, TargetFiles
+from ravenry.outputs.analysis_files import CORRECTIONS, ERROR, FigureFolders, TargetFiles
 from ravenry.outputs.layout import TISSUES
 from ravenry.shape import results as shape
 from ravenry.steps.step import Files, Setup, Step
@@ -211,10 +211,17 @@ ANALYSIS_STEPS = (
             ],
         },
         more_files=lambda setup, target: _in_structures(
-            setup, f"{shape.DEFORMED_FOLDER}/*.*", target=target
+            setup, f"{shape.DEFORMED_FOLDER}/*.*", ERROR, target=target
         ),
         reads=("tables.record", "shapes.aligned", "shapes.samples"),
-        settings=(*DESIGN, "seed", "tests.permutations", "shape.structures", "shape.test_degree"),
+        settings=(
+            *DESIGN,
+            "seed",
+            "tests.permutations",
+            "shape.structures",
+            "shape.test_degree",
+            "command",
+        ),
         sources=("variables", "columns"),
         when=_of_shapes,
         memory=lambda setup: 1500 + setup.size + setup.size**2 / 1e4,
