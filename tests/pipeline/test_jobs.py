@@ -80,7 +80,7 @@ def measured(run):
 def test_an_analysis_is_given_each_scans_motion(plan, measured):
     made = plan()
     measured()
-    others = load_study(made.layout).others
+    others = load_study(made.request.layout).others
     assert others[MOTION].tolist() == [6 + int(scan[4:]) / 10 for scan in SCANS]
 
 
@@ -161,7 +161,8 @@ def test_a_step_sees_what_it_declares_whatever_else_is_asked(plan, run, measured
     for step in ("kfda", "prediction", "voxelwise", "metrics"):
         run(step, "group", lambda study, step=step: seen.update({step: study}))
     assert list(seen["metrics"].variables) == ["group", "icv"]
-    assert seen["metrics"].others.loc["sub-5"].to_dict() == {"age": 35, "dose": 5, "sex": 1}
+    others = {"age": 35, "dose": 5, "sex": 1, MOTION: 6.5}
+    assert seen["metrics"].others.loc["sub-5"].to_dict() == others
     assert "learning" not in seen["kfda"].settings and seen["kfda"].others.empty
     assert "smoothing" not in seen["kfda"].settings["tests"]
 
