@@ -8,6 +8,7 @@ from ravenry.imaging.filters import dilate, erode, smooth
 from ravenry.imaging.sampling import resample
 
 SULCUS_MM = 4.0  # a ball of this radius fits into no usual sulcus
+FISSURE_MM = 10.0  # and one of this radius into no fissure or cistern
 VENTRICLE_MM = 6.0  # how far a large ventricle may reach beyond the warped template's
 FAR_MM = 16.0  # no ventricle reaches this far beyond it
 
@@ -16,7 +17,7 @@ def infarct(seen: Inspection) -> np.ndarray:
     """The largest body of fluid that lies where the template has tissue, as a mask.
 
     Wide ventricles and fissures are wide on both sides, so fluid that has fluid opposite it counts
-    only in white matter far from the ventricles.
+    only in white matter far from the ventricles, or if it is wider than any fissure.
     """
     image, spacing = seen.image, seen.spacing
     dark = smooth(image, 1.0).data < seen.tissue_threshold()
@@ -24,7 +25,8 @@ def infarct(seen: Inspection) -> np.ndarray:
     mirror = seen.affine @ np.diag([-1, 1, 1, 1]) @ np.linalg.inv(seen.affine)
     opposite = resample(image.with_data(dilate(core, 2 * SULCUS_MM, spacing)), image.grid, mirror)
     far = ~dilate(seen.ventricles, FAR_MM, spacing) & (seen.wm > 0.5)
-    seeds = core & ((opposite.data < 0.5) | far) & ~dilate(seen.ventricles, VENTRICLE_MM, spacing)
+    seeds = core & ((opposite.data < 0.5) | far) | erode(core, FISSURE_MM - SULCUS_MM, spacing)
+    seeds &= ~dilate(seen.ventricles, VENTRICLE_MM, spacing)
     if not seeds.any():
         return seeds
     pieces, _ = ndimage.label(seeds)
