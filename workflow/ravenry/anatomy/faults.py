@@ -23,7 +23,7 @@ def fault_figures(scan: Volume, warp: Warp, template: Template, stripped: bool) 
     """The figures of a conformed scan, by their names in `quality.QC_METRICS`."""
     seen = Inspection.of(scan, warp, template)
     return {
-        "capped": capped_share(_own_voxels(seen, seen.depth > 4)),
+        "capped": _capped_share(_own_voxels(seen, seen.depth > 4)),
         "grey_level": percentile(seen.inner_gm, 75),
         "enhancement": _enhancement(seen),
         "slice_jump": max(slice_jump(seen, axis) for axis in range(3)),
@@ -33,7 +33,7 @@ def fault_figures(scan: Volume, warp: Warp, template: Template, stripped: bool) 
     }
 
 
-def capped_share(values: np.ndarray) -> float:
+def _capped_share(values: np.ndarray) -> float:
     """The share of these intensities that are at their ceiling."""
     return float(np.mean(values >= CEILING * percentile(values, 99.9))) if values.size else 0.0
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ravenry.anatomy.inspection import Inspection
+from ravenry.anatomy.inspection import SPACING_MM, Inspection
 from ravenry.imaging.filters import dilate, erode, smooth
 from ravenry.imaging.sampling import resample
 
@@ -25,8 +25,10 @@ def infarct(seen: Inspection) -> np.ndarray:
     mirror = seen.affine @ np.diag([-1, 1, 1, 1]) @ np.linalg.inv(seen.affine)
     opposite = resample(image.with_data(dilate(core, 2 * SULCUS_MM, spacing)), image.grid, mirror)
     far = ~dilate(seen.ventricles, FAR_MM, spacing) & (seen.wm > 0.5)
-    seeds = core & ((opposite.data < 0.5) | far) | erode(core, FISSURE_MM - SULCUS_MM, spacing)
-    seeds &= ~dilate(seen.ventricles, VENTRICLE_MM, spacing)
+    seeds = core & ((opposite.data < 0.5) | far) & ~dilate(seen.ventricles, VENTRICLE_MM, spacing)
+    # The template's deep fluid includes its fissures, which are thin and so vanish in an erosion.
+    bodies = erode(seen.ventricles, SPACING_MM, spacing)
+    seeds |= erode(core, FISSURE_MM - SULCUS_MM, spacing) & ~dilate(bodies, FISSURE_MM, spacing)
     if not seeds.any():
         return seeds
     pieces, _ = ndimage.label(seeds)
