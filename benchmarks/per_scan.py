@@ -197,13 +197,13 @@ class Benchmark:
         names = ("GM + WM Dice", "GM + WM inside the labels", "Brain mask Dice, with all labels")
         figures: dict[str, list[float]] = {name: [] for name in names}
         for scan in scans_of(table, out):
-            _, gm, wm, csf = scan.layers
+            corrected, gm, wm, _ = scan.layers
             labels = resample_labels(scan.labels("dlmuse"), gm.grid).data
             brain, tissue = (labels > 0) & ~np.isin(labels, IXI_CSF_LABELS), gm.data + wm.data
             values = (
                 dice(tissue > 0.5, brain),
                 brain[tissue > 0.5].mean(),
-                dice(tissue + csf.data > 0.5, labels > 0),
+                dice(corrected.data > 0, labels > 0),
             )
             for name, value in zip(figures, values, strict=True):
                 figures[name].append(value)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ravenry.anatomy.brain_mask import brain_share, without_skull
+from ravenry.anatomy.brain_mask import brain_share, cortex_share, without_skull
 from ravenry.anatomy.tissues import Intensities
 from ravenry.imaging.volume import Volume
 
@@ -25,3 +25,10 @@ def test_tissue_beyond_the_templates_is_brain_only_beside_white_matter():
     share = brain_share(Volume(wm, np.eye(4)), prior)[:, 2, 2]
     assert (share[:14] == 1).all()
     assert not share[20:].any()
+
+
+def test_a_sinus_beside_the_cortex_is_not_cortex_but_a_mixed_voxel_is():
+    profile = np.float32([1, 0.8, 0.8, 0.6, 0.6, 0.6, 0.6, 0.4])
+    image = Volume(np.tile(profile, (3, 3, 1)), np.diag([2.0, 2, 2, 1]))
+    share = cortex_share(image, np.ones(image.grid.shape, bool), LEVELS)[1, 1]
+    np.testing.assert_array_equal(share, [1, 1, 1, 1, 0, 0, 0, 0])

@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from scipy.ndimage import distance_transform_edt
 
-from ravenry.anatomy.regions import label_scan
-from ravenry.imaging.sampling import centres
+from ravenry.anatomy.regions import label_scan, region_volumes
+from ravenry.imaging.sampling import centres, resample
 from ravenry.imaging.volume import Volume, bounding_box
 from ravenry.registration.transform import Warp
 
@@ -36,3 +37,16 @@ def test_lost_tissue_is_not_labelled_and_no_thin_sheet_is_left(template, atlas):
     y = centres(template.grid.window(box))[1].reshape(found.shape)
     assert whole[y == -15].any() and not found[y > -25].any()
     np.testing.assert_array_equal(found[y < -30], whole[y < -30])
+
+
+@pytest.mark.parametrize("shift", [0.0, 0.3, -0.3])
+def test_a_symmetric_brain_has_equal_sides_wherever_its_voxels_lie(template, atlas, shift):
+    grid = template.grid.window((slice(55, 106), slice(40, 130), slice(10, 100)))
+    grid.affine[0, 3] += shift
+    tissues = [resample(layer, grid) for layer in (template.gm, template.wm, template.csf)]
+    labels = label_scan(tissues, IDENTITY, template, atlas)
+    volumes = region_volumes(labels, tissues, IDENTITY, template, atlas)
+    for name in ("Third Ventricle", "Fourth Ventricle", "Brainstem", "Vermal lobules I-V"):
+        tolerance = 0.08 if shift else 0.015
+        assert volumes[f"Right {name}"] == pytest.approx(volumes[f"Left {name}"], rel=tolerance)
+        assert volumes[f"Left {name}"] > 500

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import affine_transform, distance_transform_edt
 
+from ravenry.anatomy.cavity import cavity_share
 from ravenry.anatomy.conform import conform
 from ravenry.anatomy.segment import segment
 from ravenry.cohort.errors import UnusableScan
@@ -228,3 +229,49 @@ def test_real_heads_of_fine_and_thick_voxels_have_usual_tissues(real_data, templ
 def test_a_real_head_that_is_cut_off_is_measured_as_such(real_data, template):
     scan = read_image(real_data / "heads/lying_left_cut_off_T1w.nii.gz")
     assert 0.03 < segment(conform(scan), template).figures["out_of_view"] < 0.15
+
+
+def cavity_litres(result, grid):
+    return litres(Volume(cavity_share(result.cavity, result.mask, grid), grid.affine))
+
+
+def test_the_cavity_stays_when_a_real_brain_shrinks_inside_it(real_data, template):
+    scan = conform(read_image(real_data / "ixi/IXI013_T1w.nii.gz"))
+    before = segment(scan, template)
+    labels = resample_labels(read_labels(real_data / "ixi/IXI013_dlmuse.nii.gz"), scan.grid).data
+    inside, centre = before.mask.pasted_into(scan.grid).data, np.argwhere(labels).mean(axis=0)
+    brain, share = (
+        affine_transform(np.float32(data), np.eye(3) / 0.96, centre - centre / 0.96, order=1)
+        for data in (scan.data * inside, inside)
+    )
+    csf = np.percentile(scan.data[np.isin(labels, (51, 52))], 25)
+    after = segment(
+        scan.with_data(np.where(inside, brain + (1 - share) * csf, scan.data)), template
+    )
+    assert litres(after.gm) + litres(after.wm) < 0.92 * (litres(before.gm) + litres(before.wm))
+    cavity = cavity_litres(before, scan.grid)
+    assert cavity_litres(after, scan.grid) == pytest.approx(cavity, rel=0.015)
+    assert cavity == pytest.approx(1.705, rel=0.1)  # FreeSurfer's estimate
+
+
+def test_the_cavity_ends_at_the_bone_however_much_csf_lies_before_it(phantom, template):
+    scan, truth = phantom
+    outside = distance_transform_edt(sum(volume.data for volume in truth.values()) < 0.5, 2.5)
+    head = np.where((outside > 0) & (outside < 5), LEVELS["csf"], scan.data)
+    result = segment(conform(scan.with_data(head)), template)
+    expected = litres(scan.with_data(outside < 5))
+    assert cavity_litres(result, scan.grid) == pytest.approx(expected, rel=0.04)
+    assert litres(result.mask) < 0.95 * expected
+
+
+def test_lesions_count_as_white_matter_and_a_marked_one_may_lie_anywhere(phantom, template):
+    scan = phantom[0]
+    deep, cortical = (
+        (np.linalg.norm(centres(scan.grid).T / SIZE - centre, axis=1) < 7).reshape(scan.grid.shape)
+        for centre in ([26, -8, 32], [-50, -20, -10])
+    )
+    changed = scan.with_data(np.where(deep | cortical, LEVELS["gm"], scan.data))
+    result = segment(conform(changed), template, lesions=cortical)
+    gm, wm = (tissue.pasted_into(scan.grid).data for tissue in (result.gm, result.wm))
+    assert gm[deep].mean() < 0.15 and wm[deep].mean() > 0.7
+    assert not gm[cortical].any() and wm[cortical].mean() > 0.9

@@ -102,7 +102,8 @@ def test_renaming_the_stock_regions_leaves_the_stock_priors_alone(template, tmp_
 @pytest.mark.parametrize(
     ("old", "new", "changes"),
     [
-        ("Hippocampus", "Seahorse", False),
+        ("Precuneus", "Wedge", False),
+        ("Hippocampus", "Seahorse", True),
         ("Thalamus", "THALAMUS proper", False),
         ("Brainstem", "Brain stem", False),
         ("Thalamus", "Inner chamber", True),
@@ -117,12 +118,18 @@ def test_a_name_changes_the_landmarks_only_if_it_makes_or_unmakes_one(tmp_path, 
 
 @pytest.mark.parametrize(
     ("region", "changes"),
-    [("Hippocampus", False), ("Pallidum", True), ("Putamen", True), ("Brainstem", True)],
+    [
+        ("Precuneus", False),
+        ("Caudate", True),
+        ("Pallidum", True),
+        ("Putamen", True),
+        ("Brainstem", True),
+    ],
 )
-def test_an_erased_voxel_changes_the_landmarks_only_inside_one(atlas, tmp_path, region, changes):
+def test_a_relabelled_voxel_changes_the_landmarks_only_inside_one(atlas, tmp_path, region, changes):
     labels = read_labels(CEREBRA["atlas"])
     label = next(label for label, name in atlas.names.items() if region in name)
-    labels.data[tuple(np.argwhere(labels.data == label)[0])] = 0
+    labels.data[tuple(np.argwhere(labels.data == label)[0])] = 1  # a region of the cortex
     write_image(tmp_path / "edited.nii.gz", labels)
     digest = landmark_digest(CEREBRA | {"atlas": tmp_path / "edited.nii.gz"})
     assert (digest != landmark_digest(CEREBRA)) == changes

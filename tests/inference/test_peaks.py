@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 from skimage.feature import peak_local_max
 
-from ravenry.inference.peaks import local_maxima
+from ravenry.inference.peaks import RegionNames, local_maxima
 
 
 @pytest.mark.filterwarnings("ignore:.*peak_local_max. is deprecated")
@@ -19,3 +19,9 @@ def test_peaks_are_those_of_scikit_image(reach, digits):
 
 def test_a_map_with_nothing_positive_has_no_peak():
     assert local_maxima(np.zeros((5, 5, 5)), 2, 30).shape == (0, 3)
+
+
+def test_only_a_peak_of_csf_is_named_after_a_ventricle(atlas):
+    names, in_the_ventricle = RegionNames(atlas), np.array([6.0, 10, 14])
+    assert names(in_the_ventricle, True) == "Right Lateral Ventricle"
+    assert names(in_the_ventricle, False).endswith("Right Caudate")

@@ -83,3 +83,19 @@ def test_a_known_warp_is_recovered_without_folds(template):
     assert before > 2.5
     assert np.linalg.norm(truth(found) - points, axis=0).mean() < before / 3
     assert least_jacobian(displacement.data / 2).min() > 0
+
+
+def test_a_masked_lesion_does_not_pull_the_warp(template):
+    grid = template.grid.at(4.0)
+    sound = Anatomy.of(template).on(grid)
+    ball = (np.linalg.norm(centres(grid).T - [35, -20, 30], axis=1) < 20).reshape(grid.shape)
+    fluid = np.float32([0.3, 0, 0, 1])
+    ill = Anatomy(grid, *map(np.where, [ball] * 4, fluid, sound.layers, strict=True))
+    usual = hammer.register(sound, template, 1.0)
+
+    def error(**lesions):
+        found = hammer.register(ill, template, 1.0, **lesions)
+        moved = sample(found.with_data(found.data - usual.data), centres(grid, ball))
+        return np.linalg.norm(moved, axis=0).mean()
+
+    assert error(lesions=Volume(np.float32(ball), grid.affine)) < min(1, error() / 3)

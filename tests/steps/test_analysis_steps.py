@@ -35,6 +35,7 @@ from ravenry.outputs.layout import TISSUES, Layout
 from ravenry.steps import kfda
 from ravenry.steps import predict as predict_step
 from ravenry.steps.declarations import Steps
+from ravenry.steps.totals import totals
 
 HIPPOCAMPUS, THALAMUS = (-26, -20, -15), (12, -18, 8)
 GROUP = Target("group", "group", "classification")
@@ -82,7 +83,14 @@ def everyone(template, atlas, tmp_path_factory):
                 density *= 1 - 0.3 * hippocampus * (row["group"] == "Patient")
                 density *= 1 - thalamus * (row["age"] - 20) / 100
             maps.append(prior.with_data(density.astype(np.float32)))
-        store_scan(layout.scan(scan), space.features(maps), stripped=scan == "sub-36")
+        # Patients lack 60 ml of grey matter, and white matter follows the head's size alone.
+        volumes = {
+            "gm": 0.45 * row["icv"] - 6e4 * (row["group"] == "Patient"),
+            "wm": row["icv"] / 3,
+        }
+        volumes = {name: size + 3e3 * np.sin(row["age"] * 1e3) for name, size in volumes.items()}
+        features = space.features(maps)
+        store_scan(layout.scan(scan), features, stripped=scan == "sub-36", volumes=volumes)
     scans = pd.DataFrame(
         {"participant_id": variables.index, "session_id": None, "status": "ok", "reason": None},
         index=variables.index,
@@ -128,6 +136,16 @@ def test_the_planted_difference_is_classified(group):
     assert result["baselines"]["head_size"]["balanced_accuracy"] < 0.75
     assert result["left_out"] == [{"scan": "sub-00", "reason": "excluded: upside down"}]
     assert not [*group.folder.glob(".*"), *group.work.glob(".*")]
+
+
+def test_tissue_totals_are_adjusted_for_the_skull_but_never_for_brain_size(everyone, group):
+    found = read_json(group.metrics)["totals"]
+    assert found["covariates"] == ["hand", "icv"]
+    assert abs(found["tissues"]["GM"]["slope"]) == pytest.approx(6e4, rel=0.05)
+    assert found["tissues"]["GM"]["p_value"] <= 0.05 < found["tissues"]["WM"]["p_value"]
+    settings = everyone.settings | {"covariates": ["hand", "icv"]}
+    stripped = replace(everyone, settings=settings, icv_source="brain")
+    assert totals(stripped, GROUP).covariates == ["hand"]
 
 
 def test_both_maps_peak_at_the_atrophy_with_its_sign(group):

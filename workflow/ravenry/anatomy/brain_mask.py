@@ -14,6 +14,8 @@ FAT = 1.3  # anything brighter than this, times white matter, is fat
 BONE = 0.5  # anything darker than this, times CSF, is bone
 SULCUS_MM = 10.0  # the radius of the closing that takes sulci and cisterns into the mask
 CSF_RIM_MM = 2.0
+MIXING_MM = 2.1  # how far cortex blurs into CSF
+SOLID = (0.7, 0.8, 0.9)  # the shares of grey matter at which a voxel counts more and more as whole
 # Cortex is where the template has this much tissue, or there is this much white matter nearby.
 LEAST_PRIOR, LEAST_WHITE, NEARBY_MM = 0.2, 0.05, 2.0
 
@@ -50,6 +52,21 @@ def without_skull(corrected: np.ndarray, intensities: Intensities) -> np.ndarray
     missing = (intensities.csf - darkest) / 2
     share = np.maximum(intensities.gm - corrected, 0) / (intensities.gm - intensities.csf + missing)
     return corrected + share * missing
+
+
+def cortex_share(corrected: Volume, brain: np.ndarray, intensities: Intensities) -> np.ndarray:
+    """How much of what looks like grey matter is cortex, by its distance from solid `brain`.
+
+    Dura and venous blood are as bright as a mixture of cortex and CSF. But a true mixture lies
+    beside whole cortex, while they reach far from any.
+    """
+    # A neighbour always counts, however thick the slices are.
+    spacing = np.minimum(corrected.grid.spacing, MIXING_MM)
+    share = np.zeros(brain.shape, np.float32)
+    for grey in SOLID:
+        level = intensities.csf + grey * (intensities.gm - intensities.csf)
+        share += dilate(brain & (corrected.data > level), MIXING_MM, spacing)
+    return share / len(SOLID)
 
 
 def brain_share(wm: Volume, prior: np.ndarray) -> np.ndarray:

@@ -118,7 +118,7 @@ QC_METRICS = {
     ),
     "gm": QcMetric("Grey matter", "mm³", "Its volume.", EITHER, 0.08, usable=(2.5e5, 1.4e6)),
     "wm": QcMetric("White matter", "mm³", "Its volume.", EITHER, 0.1, usable=(1.5e5, 1.1e6)),
-    "csf": QcMetric("CSF", "mm³", "Its volume inside the brain mask.", HIGH, 0.25),
+    "csf": QcMetric("CSF", "mm³", "Its volume, out to the skull if there is one.", HIGH, 0.25),
 }  # fmt: skip
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from ravenry.imaging.compiled import jit_no_alloc, parallel_for
 from ravenry.imaging.filters import smooth
-from ravenry.imaging.sampling import as_volume, centres
-from ravenry.imaging.template import Atlas, Template
+from ravenry.imaging.sampling import as_volume, centres, sample, sample_labels
+from ravenry.imaging.template import VENTRICLE, Atlas, Template
 from ravenry.imaging.volume import Volume, apply_affine, bounding_box
 from ravenry.outputs.layout import TISSUES
 from ravenry.registration.transform import Warp
@@ -16,8 +16,7 @@ from ravenry.registration.transform import Warp
 GM, WM, CSF = (TISSUES.index(name) for name in ("GM", "WM", "CSF"))
 # A region consists of each tissue that makes up this share of it in the template.
 LEAST_SHARE = 1 / 3
-# Thin ventricles blur into grey matter in an average brain, but they hold none.
-VENTRICLE = re.compile("ventricle", re.IGNORECASE)
+SOLID = 0.8  # the template's grey matter is beyond doubt at this fraction
 REACH_MM = 1.5  # about the warp's error; the template's voxels are 1 mm
 # These structures have no spurs or holes, so their outlines are smoothed: a voxel belongs to one
 # that fills LEAST_VOTE of a Gaussian window around it, whose σ is VOTE_MM.
@@ -32,10 +31,36 @@ def _composition(template: Template, atlas: Atlas) -> np.ndarray:
     least = LEAST_SHARE * np.bincount(regions)
     priors = (template.gm, template.wm, template.csf)
     consists = np.array([np.bincount(regions, prior.data[labelled]) > least for prior in priors])
+    # Thin ventricles blur into grey matter in an average brain, but they hold none.
     for label, name in atlas.names.items():
         if VENTRICLE.search(name):
             consists[:, label] = False, False, True
     return consists
+
+
+def _midline(atlas: Atlas) -> int:
+    """The index of the plane x = 0."""
+    return round(-atlas.labels.affine[0, 3])
+
+
+def _joined_pairs(atlas: Atlas) -> list[tuple[int, int]]:
+    """The right and left labels of each symmetric structure that crosses the midline.
+
+    A plane of voxels lies on the midline itself, and an atlas must give it to one side.
+    """
+    middle, labels = _midline(atlas), atlas.labels.data
+    if not 0 < middle < len(labels) - 1:
+        return []
+    left, on, right = labels[middle - 1 : middle + 2]
+    pairs = np.unique(np.stack([right[on > 0], left[on > 0]]), axis=1).T.tolist()
+    return [
+        (one, other)
+        for one, other in pairs
+        if one != other
+        and one * other
+        and np.isin(on, (one, other)).any()
+        and np.array_equal(right == one, left == other)
+    ]
 
 
 @jit_no_alloc
@@ -79,10 +104,17 @@ def label_scan(
     inside = tissues[GM].data + tissues[WM].data + tissues[CSF].data > 0.5
     gm, wm, csf = (tissue.data[inside] for tissue in tissues)
     main = np.where(csf > 0.5, CSF, np.where(gm >= wm, GM, WM))
-    indices = apply_affine(np.linalg.inv(template.grid.affine), inverse(centres(grid, inside)))
+    places = inverse(centres(grid, inside))
+    indices = apply_affine(np.linalg.inv(template.grid.affine), places)
     labels = np.zeros(len(main), np.int32)
     consists = _composition(template, atlas)
     parallel_for(_nearest_region, len(main), atlas.labels.data, consists, indices, main, labels)
+    # Solid grey matter that an atlas leaves out is no part of the regions beside it.
+    omitted = (sample_labels(atlas.labels, places) == 0) & (sample(template.gm, places) > SOLID)
+    labels[omitted & (main == GM)] = 0
+    for right, left in _joined_pairs(atlas):
+        both = np.flatnonzero((labels == right) | (labels == left))
+        labels[both] = np.where(indices[0, both] > _midline(atlas), right, left)
     labelled = as_volume(labels, grid, inside)
     for label, name in atlas.names.items():
         if COMPACT.search(name) and (own := labelled.data == label).any():
@@ -103,7 +135,24 @@ def _smooth_outline(labels: Volume, label: int, share: np.ndarray) -> None:
     labels.data[(vote > LEAST_VOTE) & (share > 1 / 4)] = label
 
 
-def region_volumes(labels: Volume, names: dict[int, str]) -> dict[str, float]:
-    """The volume in mm³ of each named region."""
-    counts = np.bincount(labels.data[labels.data > 0], minlength=max(names) + 1)
-    return {name: float(counts[label] * labels.grid.voxel_volume) for label, name in names.items()}
+def region_volumes(
+    labels: Volume, tissues: Sequence[Volume], inverse: Warp, template: Template, atlas: Atlas
+) -> dict[str, float]:
+    """The volume in mm³ of each region: its voxels, less the CSF in those of a region of tissue.
+
+    A voxel that the midline cuts is shared between the two sides of a structure.
+    """
+    labelled = labels.data > 0
+    regions = labels.data[labelled]
+    solid = (tissues[GM].data[labelled] + tissues[WM].data[labelled]).astype(float)
+    amounts = np.where(_composition(template, atlas)[CSF, regions], 1, solid)
+    totals = np.bincount(regions, amounts, max(atlas.names) + 1)
+    points = centres(labels.grid, labelled)
+    # How far a voxel reaches from left to right in the template.
+    width = np.linalg.norm((inverse.affine @ labels.affine)[0, :3])
+    for right, left in _joined_pairs(atlas):
+        both = (regions == right) | (regions == left)
+        on_the_right = np.clip(inverse(points[:, both])[0] / width + 0.5, 0, 1)
+        totals[[right, left]] = amounts[both] @ on_the_right, amounts[both] @ (1 - on_the_right)
+    totals *= labels.grid.voxel_volume
+    return {name: float(totals[label]) for label, name in atlas.names.items()}

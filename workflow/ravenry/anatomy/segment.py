@@ -10,11 +10,14 @@ from ravenry.anatomy.brain_mask import (
     REACH_MM,
     brain_share,
     brain_tissue,
+    cortex_share,
     intracranial,
     without_skull,
 )
+from ravenry.anatomy.cavity import cavity_depth
 from ravenry.anatomy.faults import fault_figures
-from ravenry.anatomy.tissues import classify, estimate
+from ravenry.anatomy.lesions import islands, white_share
+from ravenry.anatomy.tissues import Intensities, as_dark_as_cortex, classify, estimate
 from ravenry.cohort.errors import UnusableScan
 from ravenry.imaging.filters import MAD_TO_SD, coarsen, denoise, dilate, erode
 from ravenry.imaging.sampling import as_volume, centres, interleave, sample
@@ -37,7 +40,8 @@ class Segmentation:
     """A scan's volumes, cropped to the brain. `affine` takes template points to scan points.
 
     `corrected` is free of bias, with white matter at 1. `stripped` says whether the scan came
-    without its skull, and `figures` are values for quality control.
+    without its skull. If not, `cavity` is the distance in mm inside the skull, on a coarse grid.
+    `figures` are values for quality control.
     """
 
     mask: Volume
@@ -47,10 +51,16 @@ class Segmentation:
     affine: np.ndarray
     stripped: bool
     figures: dict[str, float]
+    cavity: Volume | None = None
 
 
-def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) -> Segmentation:
-    """Segment a conformed scan, within a user's own brain mask on its grid if there is one."""
+def segment(
+    scan: Volume,
+    template: Template,
+    mask: np.ndarray | None = None,
+    lesions: np.ndarray | None = None,
+) -> Segmentation:
+    """Segment a conformed scan. A user's own brain mask and lesion mask are on its grid."""
     # Work along the scan's voxel axes, so that an oblique header gives the same result.
     pose = scan.affine.copy()
     pose[:3, :3] = scan.grid.axes
@@ -59,12 +69,15 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
     )
     small = coarsen(scan, ESTIMATION_MM)
     affine = _checked_affine(small, template)
-    warp = rough_warp(small, template, affine)
+    ignored = None if lesions is None else coarsen(scan.with_data(lesions), ESTIMATION_MM)
+    warp = rough_warp(small, template, affine, ignored)
     box = _box_around(warp, template, scan.grid, mask)
     whole, scan = scan, scan.crop(box)
+    marked = np.zeros(scan.grid.shape, bool) if lesions is None else lesions[box]
     layers = (template.gm, template.wm, template.nuclei, template.depth)
     stack = template.gm.with_data(interleave([layer.data for layer in layers]))
-    priors = warp.inverse(scan.grid, 4.0).pull(stack, scan.grid, extend=True).data
+    inverse = warp.inverse(scan.grid, 4.0)
+    priors = inverse.pull(stack, scan.grid, extend=True).data
     depth = np.ascontiguousarray(priors[..., 3])
 
     def priors_in(voxels: np.ndarray) -> np.ndarray:
@@ -72,7 +85,7 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
 
     noise = _noise(scan.data, priors[..., 1] > 0.9)
     clean = denoise(scan.data, DENOISING * noise)
-    some = _subsample_mask(ESTIMATION_MM, scan.grid) & (depth > 0) & (scan.data > 0)
+    some = _subsample_mask(ESTIMATION_MM, scan.grid) & (depth > 0) & (scan.data > 0) & ~marked
     model = BiasModel(centres(scan.grid, some), np.linalg.inv(affine))
     log_bias, intensities = estimate(clean[some], priors_in(some), model)
     near = depth > -REACH_MM if mask is None else mask[box]
@@ -85,12 +98,28 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
         tissue &= inside
     else:
         tissue = inside = near
-    fractions = classify(without_skull(clean, intensities)[tissue], priors_in(tissue), intensities)
+    places = inverse(centres(scan.grid, tissue))
+    values = without_skull(clean, intensities)[tissue]
+    fractions = _fractions(values, priors_in(tissue), places, intensities, template)
     placed = Grid(scan.grid.shape, pose @ scan.affine)
     gm, wm = (as_volume(fraction, placed, tissue) for fraction in fractions[:2])
     share = brain_share(wm, priors[..., 0] + priors[..., 1])
+    meninges = as_volume(sample(template.meninges, places, extend=True), placed, tissue).data
+    share *= 1 - meninges * (
+        1 - cortex_share(scan.with_data(clean), tissue & (share > 0.9), intensities)
+    )
+    gm, wm = (fraction.with_data(fraction.data * share) for fraction in (gm, wm))
+    holes, marked = islands(gm, wm.data, priors[..., 2]), marked & inside
+    wm.data[holes] += gm.data[holes]
+    wm.data[marked] = white_share(clean[marked], intensities)
+    gm.data[holes | marked] = 0
     bias = bias_at(log_bias, model.points)
-    stripped = _is_stripped(small, warp, template)
+    stripped = mask is not None or _is_stripped(small, warp, template)
+    cavity = None
+    if not stripped:
+        shading = bias_at(log_bias, centres(small.grid)).reshape(small.grid.shape)
+        found = cavity_depth(small.with_data(small.data / shading), intensities.csf, warp, template)
+        cavity = Volume(found.data, pose @ found.affine)
     figures = {
         "noise": noise / float(np.median(bias)),
         "contrast": 1 - intensities.gm,
@@ -100,12 +129,26 @@ def segment(scan: Volume, template: Template, mask: np.ndarray | None = None) ->
     return Segmentation(
         mask=Volume(inside, placed.affine),
         corrected=Volume(scan.data * correction.data * inside, placed.affine),
-        gm=gm.with_data(gm.data * share),
-        wm=wm.with_data(wm.data * share),
+        gm=gm,
+        wm=wm,
         affine=pose @ affine,
         stripped=stripped,
         figures=figures | fault_figures(whole, warp, template, stripped),
+        cavity=cavity,
     )
+
+
+def _fractions(
+    values: np.ndarray,
+    priors: np.ndarray,
+    places: np.ndarray,
+    intensities: Intensities,
+    template: Template,
+) -> np.ndarray:
+    """As `classify`, for voxels that lie at `places` (3, n) in the template."""
+    for structure in (template.caudate, template.hippocampus):
+        values = as_dark_as_cortex(values, sample(structure, places), intensities)
+    return classify(values, priors, intensities, sample(template.interior, places))
 
 
 def _checked_affine(scan: Volume, template: Template) -> np.ndarray:

@@ -25,6 +25,7 @@ VENTRICLE_DEPTH_MM = 12.0
 PURE_CSF_PERCENTILE = 5
 # Deep in the white matter, a grey voxel is far more often a lesion than cortex.
 LESION_ODDS = 2.0
+BRIGHTEST_GREY = 0.6  # the caudate is at most this far from cortex towards white matter
 OUTLIER_DENSITY = 1e-4  # the density of intensities that no class explains
 
 
@@ -70,6 +71,7 @@ def _classify(
     stop: int,
     values: np.ndarray,
     priors: np.ndarray,
+    interior: np.ndarray,
     tables: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -77,7 +79,8 @@ def _classify(
         table = tables[np.uint32(min(values[n] / BRIGHTEST, 1) * (BINS - 1) + 0.5)]
         nuclei, depth = priors[n, 2], priors[n, 3]
         deep = min(max(depth / VENTRICLE_DEPTH_MM - 0.5, 0), 1)
-        gm = np.sqrt(max(priors[n, 0] - nuclei, 0) + PRIOR_FLOOR)
+        deep = max(deep, interior[n])
+        gm = np.sqrt(max(priors[n, 0] - nuclei, 0) + PRIOR_FLOOR) * (1 - interior[n])
         wm = np.sqrt(priors[n, 1] + PRIOR_FLOOR * min(max(depth / 4, 0.01), 1))
         csf = np.sqrt(max(1 - priors[n, 0] - priors[n, 1], 0) + PRIOR_FLOOR)
         pure_csf = csf * csf * table[CSF, 0]
@@ -87,7 +90,8 @@ def _classify(
         outer = 2 * csf * (gm + nuclei) * table[CSF_GM, 0]
         inner = 2 * gm * wm * table[GM_WM, 0]
         wall = 2 * csf * wm * deep * table[CSF_WM, 0]
-        lesion = LESION_ODDS * deep * max(10 * priors[n, 1] - 9, 0) * table[NUCLEUS, 0]
+        white = max(10 * priors[n, 1] - 9, interior[n] * priors[n, 1])
+        lesion = LESION_ODDS * deep * white * table[NUCLEUS, 0]
         scale = 1 / (pure_csf + pure_gm + pure_wm + nucleus + lesion + outer + inner + wall)
         grey = pure_gm + nucleus + outer * table[CSF_GM, 1] + inner * (1 - table[GM_WM, 1])
         out[0, n] = scale * grey
@@ -96,16 +100,42 @@ def _classify(
         out[3, n] = scale * pure_wm
 
 
-def classify(values: np.ndarray, priors: np.ndarray, intensities: Intensities) -> np.ndarray:
+def classify(
+    values: np.ndarray,
+    priors: np.ndarray,
+    intensities: Intensities,
+    interior: np.ndarray | None = None,
+) -> np.ndarray:
     """For corrected values (n,): the GM and WM fractions, and the chances of pure GM and WM.
 
-    `priors` (n, 4) holds the template's GM, WM, nuclei and depth at those voxels.
+    `priors` (n, 4) holds the template's GM, WM, nuclei and depth at those voxels. Where `interior`
+    (n,) is 1, a grey voxel is a lesion or a ventricle's wall, and never grey matter.
     """
     out = np.empty((4, len(values)), np.float32)
-    parallel_for(
-        _classify, len(values), as_float32(values), as_float32(priors), intensities.tables(), out
-    )
+    arrays = (values, priors, np.zeros(len(values)) if interior is None else interior)
+    parallel_for(_classify, len(values), *map(as_float32, arrays), intensities.tables(), out)
     return out
+
+
+def as_dark_as_cortex(
+    values: np.ndarray, share: np.ndarray, intensities: Intensities
+) -> np.ndarray:
+    """Corrected values (n,) as they would be if a grey structure were as dark as the cortex.
+
+    The caudate and hippocampus are brighter, by an amount that changes with age, so they would
+    count as part white matter. `share` (n,) is the template's share of the structure at each voxel.
+    """
+    csf, gm = intensities.csf, intensities.gm
+    near = np.flatnonzero(share > 0)
+    own = np.clip(values[near], csf, 1)
+    core = own[(share[near] > 0.9) & (own > (csf + gm) / 2)]
+    if len(core) < 10:
+        return values
+    level = np.clip(np.median(core), gm, gm + BRIGHTEST_GREY * (1 - gm))
+    change = np.interp(own, (csf, level, 1), (csf, gm, 1)) - own
+    values = values.copy()
+    values[near] += np.minimum(share[near] / 0.1, 1) * change
+    return values
 
 
 def estimate(

@@ -4,7 +4,7 @@ Raise one whenever a change alters its output enough that features from before a
 be mixed. Its step then runs again, even if only a library changed, and older models are refused.
 """
 
-ALGORITHM_VERSIONS = {"anatomy": 2, "hammer": 2, "ants": 2, "ravens": 1, "features": 2}
+ALGORITHM_VERSIONS = {"anatomy": 3, "hammer": 3, "ants": 3, "ravens": 2, "features": 2}
 ENGINES = ("hammer", "ants")
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ravenry.cohort.errors import InputError
 from ravenry.cohort.image_files import is_analyze
+from ravenry.cohort.own_icv import own_icv
 from ravenry.cohort.reading import read_roster
 from ravenry.cohort.roster import Roster
 from ravenry.cohort.scans import IDS, ROLES, Scan
@@ -27,7 +28,8 @@ class Cohort:
 
     `dropped` and `kept` are the names of the scans in the settings `exclude` and `keep`.
     `variables` has the targets, covariates and site, by name. `columns` has every usable column by
-    its key, asked for or not, so that a target can be checked for confounding with each.
+    its key, asked for or not, so that a target can be checked for confounding with each. `icv`
+    has the table's own intracranial volumes, in mm³.
     """
 
     roster: Roster
@@ -37,6 +39,7 @@ class Cohort:
     variables: dict[str, Values] = field(default_factory=dict)
     targets: list[Target] = field(default_factory=list)
     columns: dict[str, Values] = field(default_factory=dict)
+    icv: dict[str, float] = field(default_factory=dict)
 
     @property
     def active(self) -> list[Scan]:
@@ -137,14 +140,24 @@ def _covariate(cohort: Cohort, column: Column, kind: str | None) -> Values:
 
 def _add_covariate(cohort: Cohort, name: str, kind: str | None, fitting: bool) -> None:
     if name == ICV and cohort.roster.role == "t1w":
-        if ICV in cohort.roster.columns:
-            cohort.roster.notes.append("The covariate icv is measured, not read from the table.")
         return
     column = _column(cohort, name, "a covariate" if fitting else "a covariate of the model")
     values = cohort.variables.get(name) or _covariate(cohort, column, kind)
     cohort.variables[name] = values
     if fitting and len(set(values.values())) == 1:
         raise InputError(f"Covariate '{name}' is the same for every scan. Leave it out.")
+
+
+def _add_icv(cohort: Cohort) -> None:
+    if ICV in cohort.roster.repeated:
+        raise InputError(f"Several columns are named '{ICV}'. Rename all but one.")
+    cohort.icv = own_icv(cohort.active)
+    if not cohort.icv:
+        return
+    _note(cohort, "The table's icv replaces the measured intracranial volume.")
+    # Two methods differ by more than most effects, so a gap is not filled with ours.
+    if lacking := [scan.name for scan in cohort.active if scan.name not in cohort.icv]:
+        _note(cohort, f"Analyses that adjust for icv leave out {listing(lacking)}, with no value.")
 
 
 def _check_uses(settings: Settings, problems: list[str]) -> None:
@@ -171,6 +184,9 @@ def _add_variables(cohort: Cohort, settings: Settings, problems: list[str]) -> N
         if fitting and column_key(name) not in cohort.roster.columns:
             with collecting(problems):
                 _column(cohort, name, "a key of target_kinds")
+    if cohort.roster.role == "t1w" and ICV in cohort.roster.columns:
+        with collecting(problems):
+            _add_icv(cohort)
     for name in settings["targets"]:
         with collecting(problems):
             _add_target(cohort, name, kinds.get(column_key(name)))

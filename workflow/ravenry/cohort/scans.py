@@ -12,7 +12,7 @@ from ravenry.cohort.tables import Row
 
 IDS = ("participant_id", "session_id")
 # The columns that name image files.
-ROLES = ("t1w", "brain_mask", "tissues", "segmentation")
+ROLES = ("t1w", "brain_mask", "tissues", "lesion_mask", "segmentation")
 
 
 @dataclass(eq=False)

@@ -7,7 +7,16 @@ from typing import Any, Literal
 type Settings = dict[str, Any]
 
 USABLE = ("ok", "flagged")
-ICV = "icv"  # the covariate that is measured rather than read from the table
+ICV = "icv"  # the covariate that is measured, unless the table has it
+# Where it came from. A stripped scan has no skull, so only its brain's size can be measured.
+type IcvSource = Literal["skull", "table", "brain", "mixed"]
+ICV_NAMES: dict[IcvSource | None, str] = {
+    None: "intracranial volume",
+    "skull": "intracranial volume",
+    "table": "intracranial volume",
+    "brain": "brain size",
+    "mixed": "intracranial volume or brain size",
+}
 MOTION = "head motion (from QC)"  # as a variable that a target may be confounded with
 BY_REQUEST = "excluded in the settings"
 TEMPLATE_FILES = ("t1", "gm", "wm", "csf", "atlas", "atlas_names")

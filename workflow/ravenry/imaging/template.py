@@ -1,5 +1,6 @@
 """The template, a brain with its tissue priors, and the atlas that names its regions."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from ravenry.imaging.volume import Grid, Volume
 from ravenry.outputs.files import read_json, replacing, write_json
 from ravenry.outputs.layout import TEMPLATE_LAYERS
 
+VENTRICLE = re.compile("ventricle", re.IGNORECASE)
+
 
 @dataclass(frozen=True, eq=False)
 class Template:
@@ -16,6 +19,8 @@ class Template:
 
     `t1` is 1 in white matter and 0 outside `mask`. `gm`, `wm` and `csf` sum to 1 inside it.
     `nuclei` is the part of `gm` that looks almost like white matter: thalamus, putamen, pallidum.
+    `caudate` and `hippocampus` are each voxel's share in those. `interior` is 1 in the white matter
+    and ventricles where no one has grey matter, and `meninges` where dura or a sinus may lie.
     `depth` is the distance in mm from the edge of `mask`, negative outside.
 
     `image_corners` (3, 8) are those of the file that `t1` came from, which has a wider margin.
@@ -26,6 +31,10 @@ class Template:
     wm: Volume
     csf: Volume
     nuclei: Volume
+    caudate: Volume
+    hippocampus: Volume
+    interior: Volume
+    meninges: Volume
     depth: Volume
     mask: Volume
     image_corners: np.ndarray = field(kw_only=True)
@@ -41,6 +50,11 @@ class Atlas:
 
     labels: Volume
     names: dict[int, str]
+
+    def inside(self, pattern: re.Pattern) -> np.ndarray:
+        """The voxels of the regions whose names match."""
+        wanted = [label for label, name in self.names.items() if pattern.search(name)]
+        return np.isin(self.labels.data, wanted)
 
 
 def _save(path: Path, volume: Volume) -> None:

@@ -1,7 +1,6 @@
 """Building the template from the ICBM 2009a brain and CerebrA, or from a user's own files."""
 
 import hashlib
-import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,8 +11,16 @@ from ravenry.cohort.errors import InputError, UnusableScan
 from ravenry.cohort.numbers import whole_number
 from ravenry.cohort.tables import read_table
 from ravenry.cohort.terms import Settings
-from ravenry.imaging.filters import coarsen, smooth
+from ravenry.imaging.filters import coarsen
 from ravenry.imaging.io import read_image, read_labels
+from ravenry.imaging.priors import (
+    LANDMARKS,
+    LATERAL_VENTRICLE,
+    depth_in,
+    meninges,
+    share_in,
+    tissue_priors,
+)
 from ravenry.imaging.sampling import centres, resample, resample_labels
 from ravenry.imaging.template import Atlas, Template
 from ravenry.imaging.template_sources import BRAIN, atlas_files, landmark_files, source_files
@@ -24,10 +31,6 @@ MARGIN_MM = 5
 BOX_STEP_MM = 8  # the box is a whole number of the coarsest registration voxels
 ON_BRAIN = 0.8  # the least share of an atlas; some reach a little past the cortex
 BRAIN_LITRES = (0.7, 2.8)
-# Intensity alone cannot tell these apart, and the template's own priors are half-hearted there.
-NUCLEI = re.compile("thalamus|putamen|pallidum", re.IGNORECASE)
-LATERAL_VENTRICLE = re.compile("lateral.ventricle", re.IGNORECASE)
-BRAINSTEM = re.compile("brain.?stem", re.IGNORECASE)
 
 
 def build_template(chosen: Settings | None = None) -> Template:
@@ -38,9 +41,9 @@ def build_template(chosen: Settings | None = None) -> Template:
     layers: dict[str, np.ndarray] = {key: _on_grid(image, grid) for key, image in images.items()}
     mask = ndimage.binary_fill_holes(_on_grid(_foreground(images["t1"]), grid) > 0.5)
     landmarks = _atlas_on(grid, landmark_files(chosen or {}))
-    priors = _priors(layers, mask, _regions(landmarks, NUCLEI), _regions(landmarks, BRAINSTEM))
-    t1 = layers["t1"] * mask / np.median(layers["t1"][priors["wm"] > 0.9])
-    arrays = {"t1": t1, **priors, "depth": _depth(mask, grid), "mask": mask}
+    depth = depth_in(mask, grid)
+    arrays = tissue_priors(layers, mask, landmarks)
+    arrays |= {"meninges": meninges(depth, landmarks), "depth": depth, "mask": mask}
     volumes = {key: Volume(array, grid.affine) for key, array in arrays.items()}
     return Template(**volumes, image_corners=images["t1"].grid.corners())
 
@@ -51,7 +54,7 @@ def build_atlas(template: Template, chosen: Settings | None = None) -> Atlas:
     atlas = _atlas_on(template.grid, paths)
     fits = template.mask.data[atlas.labels.data > 0].mean() >= ON_BRAIN
     if fits and (chosen or {}).get("t1"):
-        fits = (_regions(atlas, LATERAL_VENTRICLE) * (template.csf.data - 0.5)).sum() >= 0
+        fits = (share_in(atlas, LATERAL_VENTRICLE) * (template.csf.data - 0.5)).sum() >= 0
     if not fits:
         raise InputError(
             f"the atlas {paths['atlas'].name} does not fit template.t1: set template.atlas to "
@@ -61,9 +64,9 @@ def build_atlas(template: Template, chosen: Settings | None = None) -> Atlas:
 
 
 def landmark_digest(paths: dict[str, Path]) -> str:
-    """A hash of all that the template takes from an atlas: where the nuclei and brainstem are."""
+    """A hash of all that the template takes from an atlas: where its landmarks are."""
     atlas = _atlas_on(None, paths)
-    masks = np.stack([_inside(atlas, NUCLEI), _inside(atlas, BRAINSTEM)])
+    masks = np.stack([atlas.labels.data > 0, *map(atlas.inside, LANDMARKS)])
     return hashlib.sha256(np.packbits(masks).tobytes() + atlas.labels.affine.tobytes()).hexdigest()
 
 
@@ -78,16 +81,6 @@ def _atlas_on(grid: Grid | None, paths: dict[str, Path]) -> Atlas:
     labels = _read(read_labels, paths["atlas"])
     labels = resample_labels(labels, grid) if grid else labels
     return Atlas(labels, _label_names(labels.data, paths.get("atlas_names")))
-
-
-def _inside(atlas: Atlas, pattern: re.Pattern) -> np.ndarray:
-    wanted = [label for label, name in atlas.names.items() if pattern.search(name)]
-    return np.isin(atlas.labels.data, wanted)
-
-
-def _regions(atlas: Atlas, pattern: re.Pattern) -> np.ndarray:
-    """Each voxel's share in the regions whose names match."""
-    return smooth(atlas.labels.with_data(_inside(atlas, pattern)), 0.7).data
 
 
 def _foreground(t1: Volume) -> Volume:
@@ -110,31 +103,6 @@ def _grid_around(t1: Volume) -> Grid:
 
 def _on_grid(image: Volume, grid: Grid) -> np.ndarray:
     return np.maximum(resample(coarsen(image, 1.0), grid).data, 0)
-
-
-def _depth(mask: np.ndarray, grid: Grid) -> np.ndarray:
-    # Taken at 2 mm, which is eight times faster; the smooth mask places the edge within a voxel.
-    share = coarsen(smooth(Volume(mask, grid.affine), 1.0), 2.0)
-    inside = share.data > 0.5
-    steps = ndimage.distance_transform_edt(inside) - ndimage.distance_transform_edt(~inside)
-    depth = np.where(np.abs(steps) > 1, 2 * steps - np.sign(steps), 3 * (share.data - 0.5))
-    return resample(share.with_data(depth), grid, extend=True).data
-
-
-def _priors(
-    layers: dict[str, np.ndarray], mask: np.ndarray, nuclei: np.ndarray, brainstem: np.ndarray
-) -> dict[str, np.ndarray]:
-    for key in ("gm", "wm"):
-        if layers[key][mask].mean() < 0.1 * layers[key].max() or not layers[key].any():
-            raise InputError(f"template.{key} does not cover the brain of template.t1")
-    # Priors come as fractions, percentages or bytes.
-    gm, wm = layers["gm"] / layers["gm"].max(), layers["wm"] / layers["wm"].max()
-    csf = layers["csf"] / layers["csf"].max() if "csf" in layers else np.maximum(1 - gm - wm, 0)
-    total = np.maximum(gm + wm + csf, 1e-6)
-    gm, wm = gm / total * mask, wm / total * mask
-    shift = wm * nuclei - gm * brainstem
-    gm, wm = gm + shift, wm - shift
-    return {"gm": gm, "wm": wm, "csf": np.maximum(1 - gm - wm, 0) * mask, "nuclei": gm * nuclei}
 
 
 def _label_names(atlas: np.ndarray, table: Path | None) -> dict[int, str]:

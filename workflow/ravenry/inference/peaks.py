@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ravenry.imaging.template import Atlas
+from ravenry.imaging.template import VENTRICLE, Atlas
 from ravenry.imaging.volume import Volume, apply_affine
 
 PEAK_SEPARATION = 8.0  # mm
@@ -14,22 +14,29 @@ INSIDE_A_REGION = 2.0  # mm from a labelled voxel
 
 
 class RegionNames:
-    """Names any point by the atlas. One outside every region is "near" the closest."""
+    """Names any point by the atlas. One outside every region is "near" the closest.
+
+    A ventricle holds no tissue, so only a peak of CSF is named after one.
+    """
 
     def __init__(self, atlas: Atlas) -> None:
-        labelled = np.nonzero(atlas.labels.data)
-        points = apply_affine(atlas.labels.affine, np.array(labelled, float)).T
-        self._tree = KDTree(points, balanced_tree=False, compact_nodes=False)
-        self._labels, self._names = atlas.labels.data[labelled], atlas.names
+        labelled = atlas.labels.data > 0
+        solid = labelled & ~atlas.inside(VENTRICLE)
+        self._atlas = atlas
+        self._of_fluid, self._of_tissue = map(
+            self._tree, (labelled, solid if solid.any() else labelled)
+        )
 
-    def __call__(self, points: np.ndarray) -> list[str]:
-        """The names of (n, 3) points in mm."""
-        distances, nearest = self._tree.query(points)
-        return [
-            ("near " if distance > INSIDE_A_REGION else "")
-            + self._names.get(label, f"label {label}")
-            for distance, label in zip(distances, self._labels[nearest].tolist(), strict=True)
-        ]
+    def _tree(self, voxels: np.ndarray) -> tuple[KDTree, np.ndarray]:
+        points = apply_affine(self._atlas.labels.affine, np.array(np.nonzero(voxels), float)).T
+        tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+        return tree, self._atlas.labels.data[voxels]
+
+    def __call__(self, point: np.ndarray, fluid: bool) -> str:
+        """The name of a point in mm, in a map of CSF or else of tissue."""
+        tree, labels = self._of_fluid if fluid else self._of_tissue
+        distance, nearest = tree.query(point)
+        return ("near " if distance > INSIDE_A_REGION else "") + self._atlas.names[labels[nearest]]
 
 
 def local_maxima(heights: np.ndarray, reach: int, count: int) -> np.ndarray:
@@ -48,10 +55,17 @@ def local_maxima(heights: np.ndarray, reach: int, count: int) -> np.ndarray:
     return np.array(peaks, int).reshape(-1, heights.ndim)
 
 
-def find_peaks(heights: Volume, names: RegionNames) -> tuple[tuple[np.ndarray, ...], pd.DataFrame]:
-    """The highest positive local maxima: their indices, and a table of x, y, z and region."""
+def find_peaks(
+    heights: Volume, names: RegionNames, fluid: bool | np.ndarray
+) -> tuple[tuple[np.ndarray, ...], pd.DataFrame]:
+    """The highest positive local maxima: their indices, and a table of x, y, z and region.
+
+    `fluid` says whether the map is of CSF, for all voxels or for each.
+    """
     reach = max(round(PEAK_SEPARATION / heights.grid.spacing.mean()), 1)
     indices = local_maxima(heights.data, reach, MOST_PEAKS).T
     points = apply_affine(heights.affine, indices.astype(float)).T
-    table = pd.DataFrame(points.round(1), columns=["x", "y", "z"]).assign(region=names(points))
+    in_fluid = np.broadcast_to(fluid, heights.data.shape)[tuple(indices)]
+    regions = map(names, points, in_fluid, strict=True)
+    table = pd.DataFrame(points.round(1), columns=["x", "y", "z"]).assign(region=list(regions))
     return tuple(indices), table

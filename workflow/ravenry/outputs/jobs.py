@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ravenry.cohort.terms import Settings, Target
+from ravenry.cohort.terms import IcvSource, Settings, Target
 from ravenry.outputs.layout import Layout, ScanFiles
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ class TemplateJob:
 
 @dataclass(frozen=True)
 class ScanJob:
-    """One scan. `inputs` maps `t1w`, `brain_mask`, `tissues` and `segmentation` to those given."""
+    """One scan. `inputs` has its images, by the table's columns such as `t1w` and `brain_mask`."""
 
     name: str
     inputs: dict[str, Path]
@@ -46,7 +46,8 @@ class Study:
     The motion figure is among them. Nothing is adjusted for them, but a target may go with one.
 
     `images` has the SHA-256 of each processed scan's main image, and `kept` names the scans that
-    the settings keep in spite of quality control.
+    the settings keep in spite of quality control. `own_icv` has the table's intracranial volumes,
+    if any, and `icv_source` says what the variable `icv` is.
     """
 
     scans: pd.DataFrame
@@ -58,3 +59,5 @@ class Study:
     others: pd.DataFrame | None = None
     images: dict[str, str] = field(default_factory=dict)
     kept: frozenset[str] = frozenset()
+    own_icv: dict[str, float] = field(default_factory=dict)
+    icv_source: IcvSource | None = None

@@ -6,7 +6,19 @@ from pathlib import Path
 from ravenry.outputs.analysis_files import TargetFiles
 
 TISSUES = ("GM", "WM", "CSF")
-TEMPLATE_LAYERS = ("t1", "gm", "wm", "csf", "nuclei", "depth", "mask")
+TEMPLATE_LAYERS = (
+    "t1",
+    "gm",
+    "wm",
+    "csf",
+    "nuclei",
+    "caudate",
+    "hippocampus",
+    "interior",
+    "meninges",
+    "depth",
+    "mask",
+)
 PROVENANCE = "provenance.json"
 LOCK = "work/lock"
 

@@ -1,7 +1,9 @@
 """What the measure step found in one scan. It is stored in that job's record."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
 
+from ravenry.cohort.terms import IcvSource
 from ravenry.outputs.files import read_json
 from ravenry.outputs.jobs import Record
 from ravenry.outputs.layout import ScanFiles
@@ -16,7 +18,8 @@ class Measurements:
     qc
         By the names in `anatomy.quality.FIGURES`.
     volumes
-        In mm³: `gm`, `wm`, `csf`, `icv` and each region of the atlas.
+        In mm³: `gm`, `wm`, `csf`, `icv` and each region of the atlas. If the scan is `stripped`,
+        `icv` is only the size of its brain.
     stripped
         Whether the image came without a skull.
     notes
@@ -52,3 +55,9 @@ class Measurements:
     def own_brain_mask(self) -> bool:
         """Tissue labels outline the brain too."""
         return "brain_mask" in self.given or self.own_tissues
+
+
+def icv_source(scans: Iterable[Measurements]) -> IcvSource:
+    """What the measured `icv` of these scans is."""
+    stripped = {scan.stripped for scan in scans}
+    return "mixed" if len(stripped) > 1 else "brain" if True in stripped else "skull"

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal, NamedTuple
 
+from ravenry.cohort.terms import IcvSource
 from ravenry.outputs.result import IF_ANY, Interval, Result
 
 METRICS_FORMAT = 1
@@ -29,6 +30,7 @@ class Sample(Result):
     covariates: list[str]
     site: str | None
     sites: list[str]
+    icv_source: Annotated[IcvSource | None, IF_ANY] = None
 
 
 class Estimate(NamedTuple):
@@ -166,9 +168,24 @@ class KfdaTest(Result):
     covariates: list[str]
 
 
+class TotalTest(Result):
+    """`slope` is in mm³ for the second class or a unit of the target; more classes have none."""
+
+    p_value: float
+    slope: float | None
+
+
+class Totals(Result):
+    """The tests of the total volumes of grey and white matter."""
+
+    covariates: list[str]
+    tissues: dict[str, TotalTest]
+
+
 class _WholeBrainTest(Result):
     p_value: float
     test: KfdaTest
+    totals: Annotated[Totals | None, IF_ANY] = None
 
 
 class Kfda(SplitTests, _WholeBrainTest):

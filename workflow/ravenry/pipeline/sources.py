@@ -47,7 +47,7 @@ class Sources:
         return self.request.ants and [self.request.ants.version, self.versions.get("nipype")]
 
     def cohort(self, _: str) -> object:
-        return [list(self.study["scans"].items()), self.study["kept"]]
+        return [list(self.study["scans"].items()), self.study["kept"], self.study["icv"]]
 
     def variables(self, target: str) -> object:
         study = for_target(self.study, target) if target else self.study

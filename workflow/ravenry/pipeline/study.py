@@ -32,6 +32,7 @@ def describe_study(settings: Settings, cohort: Cohort) -> Spec:
         "settings": settings,
         "scans": scans,
         "kept": sorted(cohort.kept),
+        "icv": cohort.icv,
         "variables": cohort.variables,
         "columns": cohort.columns,
         "targets": [asdict(target) for target in cohort.targets],
@@ -60,12 +61,25 @@ def assemble_study(spec: Spec, layout: Layout, threads: int = 1) -> Study:
         scan: own.get("t1w") or own["segmentation"] for scan, own in spec.get("hashes", {}).items()
     }
     kept = frozenset(spec["kept"])
-    return Study(scans, variables, targets, spec["settings"], layout, threads, others, images, kept)
+    return Study(
+        scans,
+        variables,
+        targets,
+        spec["settings"],
+        layout,
+        threads,
+        others,
+        images,
+        kept,
+        spec.get("icv", {}),
+        spec.get("icv_source"),
+    )
 
 
 def _after_tables(spec: Spec, layout: Layout) -> Spec:
     """With each scan's status and, for T1 scans, its intracranial volume and motion."""
     tables = read_json(layout.record("cohort", "tables"))
+    spec = spec | {"icv_source": tables.get("icv_source")}
     measured = {ICV: tables[ICV]} if spec["settings"]["command"] != "shape" else {}
     motion = {MOTION: tables[MOTION]} if tables.get(MOTION) else {}
     variables, columns = spec["variables"] | measured, spec["columns"] | motion

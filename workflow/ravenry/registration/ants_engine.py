@@ -51,12 +51,20 @@ SYN_PASSES = (
 SHARPNESS = 1.5  # the power that sharpens the template's tissue fractions; see hammer.Level
 MARGIN_MM = 4  # of empty space around the brain; ANTs spends as long on it as on the brain
 CORRELATION_RADIUS = 2
+SOUND_TISSUE = "moving_mask.nii.gz"
 
 
-def register(moving: Anatomy, template: Template, smoothness: float, python: str) -> Volume:
+def register(
+    moving: Anatomy,
+    template: Template,
+    smoothness: float,
+    python: str,
+    lesions: Volume | None = None,
+) -> Volume:
     """Displacements in mm that take the template onto an affinely aligned scan.
 
-    `python` is the interpreter that has ANTsPy.
+    `python` is the interpreter that has ANTsPy. What lies in `lesions`, on the scan's grid, is
+    ignored.
     """
     spacing = round(moving.grid.spacing[0])
     fixed = Anatomy.of(template).on(moving.grid).sharpened(SHARPNESS)
@@ -67,7 +75,9 @@ def register(moving: Anatomy, template: Template, smoothness: float, python: str
             for name, data in _attributes(anatomy).items():
                 image = Volume(data, moving.grid.affine).crop(box)
                 write_image(Path(f"{side}_{name}.nii.gz"), image)
-        run_ants(python, arguments(spacing, smoothness))
+        if lesions:
+            write_image(Path(SOUND_TISSUE), lesions.with_data(lesions.data < 0.25).crop(box))
+        run_ants(python, arguments(spacing, smoothness, masked=lesions is not None))
         displacement = read_warp(Path("syn_0Warp.nii.gz")).field
     nodes = level_grid(template, spacing).at(node_spacing(spacing))
     return in_millimetres(unfold(in_nodes(displacement, nodes)), nodes)
@@ -82,7 +92,7 @@ def _attributes(anatomy: Anatomy) -> dict[str, np.ndarray]:
     }
 
 
-def arguments(spacing: int, smoothness: float) -> list[str]:
+def arguments(spacing: int, smoothness: float, *, masked: bool = False) -> list[str]:
     """antsRegistration's arguments, for the attribute images in the current folder."""
     # nipype would otherwise ask a server for its newest version.
     os.environ["NIPYPE_NO_ET"] = "1"
@@ -126,4 +136,5 @@ def arguments(spacing: int, smoothness: float) -> list[str]:
     )
     # nipype puts spaces inside brackets, which a shell would pass on and ANTsPy does not.
     line = re.sub(r"\[[^]]*\]", lambda match: match[0].replace(" ", ""), interface.cmdline)
-    return shlex.split(line)[1:]
+    # nipype has no way to mask the moving image alone.
+    return shlex.split(line)[1:] + ["--masks", f"[NULL,{SOUND_TISSUE}]"] * masked

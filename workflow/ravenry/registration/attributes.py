@@ -53,6 +53,11 @@ class Anatomy:
         gm.ravel()[mixed], wm.ravel()[mixed] = raised[:2] / raised.sum(axis=0)
         return replace(self, gm=gm, wm=wm)
 
+    def filled(self, share: np.ndarray, other: Anatomy) -> Anatomy:
+        """The same, with this share of each voxel taken from another brain on its grid."""
+        pairs = zip(self.layers, other.layers, strict=True)
+        return Anatomy(self.grid, *(own + share * (theirs - own) for own, theirs in pairs))
+
     def on(self, grid: Grid) -> Anatomy:
         volumes = [Volume(layer, self.grid.affine) for layer in self.layers]
         return Anatomy(grid, *parallel_map(lambda volume: rebin(volume, grid).data, volumes))

@@ -12,13 +12,14 @@ import numpy as np
 
 from ravenry.imaging.compiled import jit_no_alloc, parallel_for, parallel_map
 from ravenry.imaging.filters import convolve, dilate
-from ravenry.imaging.sampling import as_float32
+from ravenry.imaging.sampling import as_float32, interleave
 from ravenry.imaging.trilinear import LANES, trilinear
 
 RADIUS = 2  # of the correlation's box, in voxels; the loops are unrolled for this value
 BOX = np.float32(1 / (2 * RADIUS + 1) ** 3)  # each voxel's weight in the mean of a box
 VARIANCE_FLOOR = np.float32(1e-3)  # weaker local contrast, with white matter at 1, counts as noise
 HALF = np.float32(0.5)
+HIDING = 4  # a voxel is hidden altogether once one part in this many is lesion
 BORDER = 2 * RADIUS  # voxels at the grid's edges that only serve as neighbours
 
 
@@ -239,6 +240,9 @@ class Forces:
 
     With `windowed`, the warped intensity is multiplied by `confidence` before it is compared. That
     hides the head around a brain without giving the scan an edge that could pull.
+
+    `ignored` (x, y, z) is each moving voxel's share in a lesion. There the scan is taken to match
+    the template wherever it goes, so that only the tissue around a lesion moves it.
     """
 
     def __init__(
@@ -250,7 +254,9 @@ class Forces:
         brain: np.ndarray,
         factor: int,
         windowed: bool = False,
+        ignored: np.ndarray | None = None,
     ) -> None:
+        self.ignored = None if ignored is None else interleave([ignored])
         self.fixed, self.moving, self.confidence = as_float32(fixed), moving, as_float32(confidence)
         self.weights, self.factor, self.windowed = as_float32(weights), factor, windowed
         self.inner, self.moments = parallel_map(
@@ -266,6 +272,8 @@ class Forces:
         for group, moving in enumerate(self.moving):
             warped = self.warped[group * LANES : (group + 1) * LANES]
             parallel_for(_warp, planes, moving, field, self.factor, self.outer, warped)
+        if self.ignored is not None:
+            self._hide_lesions(self.ignored, field)
         seen = self.warped[0] * self.confidence if self.windowed else self.warped[0]
 
         def correlate(start: int, stop: int) -> None:
@@ -287,6 +295,14 @@ class Forces:
 
         parallel_for(correlate, planes)
         parallel_for(gather, len(force))
+
+    def _hide_lesions(self, ignored: np.ndarray, field: np.ndarray) -> None:
+        shares = np.zeros((LANES, *self.confidence.shape), np.float32)
+        parallel_for(_warp, len(self.inner), ignored, field, self.factor, self.outer, shares)
+        voxels = np.flatnonzero(shares[0])
+        hidden = np.minimum(HIDING * shares[0].take(voxels), 1)
+        for warped, fixed in zip(self.warped, self.fixed, strict=False):
+            warped.reshape(-1)[voxels] += hidden * (fixed.take(voxels) - warped.take(voxels))
 
     def _scratch(self) -> tuple[np.ndarray, np.ndarray]:
         _, rows, length = self.confidence.shape

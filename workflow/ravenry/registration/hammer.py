@@ -8,6 +8,7 @@ import numpy as np
 
 from ravenry.imaging.compiled import parallel_map
 from ravenry.imaging.filters import coarsen, convolve, smooth, smooth_voxels
+from ravenry.imaging.rebin import rebin
 from ravenry.imaging.sampling import interleave, resample
 from ravenry.imaging.template import Template
 from ravenry.imaging.trilinear import LANES
@@ -49,18 +50,23 @@ class Level:
 LEVELS = (
     Level(4.0, Schedule(30, 0.5, 1.0, 0.6, bulk=0.5), edges=0.2, moments=0.1, hierarchy=0.3),
     Level(
-        2.0, Schedule(24, 0.55, 1.0, 0.45, bulk=0.55), intensity=0.5, hierarchy=0.25, sharpness=1.4
+        2.0, Schedule(24, 0.55, 1.0, 0.45, bulk=0.55), intensity=0.55, hierarchy=0.25, sharpness=1.4
     ),
     Level(1.0, Schedule(9, 0.45, 0.45, 0.1, bulk=0.15), intensity=0.4, sharpness=1.7, blur=0.5),
 )
 
 
 def register(
-    moving: Anatomy, template: Template, smoothness: float, levels: Sequence[Level] = LEVELS
+    moving: Anatomy,
+    template: Template,
+    smoothness: float,
+    levels: Sequence[Level] = LEVELS,
+    *,
+    lesions: Volume | None = None,
 ) -> Volume:
     """Displacements in mm that take the template onto an affinely aligned scan.
 
-    Levels finer than the scan's grid are left out.
+    Levels finer than the scan's grid are left out. What lies in `lesions` is ignored.
     """
     levels = [level for level in levels if level.spacing >= moving.grid.spacing[0]]
     pairs = [(Anatomy.of(template), moving)]
@@ -72,7 +78,7 @@ def register(
     for level in levels:
         fixed, moving = pairs.pop()
         nodes = fixed.grid.at(node_spacing(level.spacing))
-        forces = _forces(fixed, moving, level, confidence)
+        forces = _forces(fixed, moving, level, confidence, lesions)
         start_times = level.hierarchy * _joining_order(fixed) if level.hierarchy else None
         field = descend(
             in_nodes(displacement, nodes), forces, level.schedule.smoother(smoothness), start_times
@@ -95,7 +101,14 @@ def _attributes(anatomy: Anatomy, level: Level) -> list[tuple[float, np.ndarray]
     return channels
 
 
-def _forces(fixed: Anatomy, moving: Anatomy, level: Level, confidence: Volume) -> Forces:
+def _forces(
+    fixed: Anatomy, moving: Anatomy, level: Level, confidence: Volume, lesions: Volume | None
+) -> Forces:
+    ignored = rebin(lesions, fixed.grid).data if lesions else None
+    if ignored is not None:
+        # Moments and edges would carry what is in a lesion out to its surroundings.
+        moving = moving.filled(ignored, fixed)
+
     def targets() -> np.ndarray:
         return np.stack(
             [channel for _, channel in _attributes(fixed.sharpened(level.sharpness), level)]
@@ -118,6 +131,7 @@ def _forces(fixed: Anatomy, moving: Anatomy, level: Level, confidence: Volume) -
         confidence=on_grid,
         brain=fixed.brain,
         factor=round(node_spacing(level.spacing) / level.spacing),
+        ignored=ignored,
     )
 
 

@@ -22,8 +22,13 @@ LEVELS = (
 )
 
 
-def rough_warp(scan: Volume, template: Template, affine: np.ndarray) -> Warp:
-    """The warp from the template to a head or brain whose bright tissue is about 1."""
+def rough_warp(
+    scan: Volume, template: Template, affine: np.ndarray, lesions: Volume | None = None
+) -> Warp:
+    """The warp from the template to a head or brain whose bright tissue is about 1.
+
+    It ignores what lies in `lesions`.
+    """
     nodes = level_grid(template, NODES_MM)
     field = in_nodes(None, nodes)
     compared = template.mask.with_data(template.depth.data > -MARGIN_MM)
@@ -39,6 +44,7 @@ def rough_warp(scan: Volume, template: Template, affine: np.ndarray) -> Warp:
             brain=window > 0.5,
             factor=round(NODES_MM / spacing),
             windowed=True,
+            ignored=resample(coarsen(lesions, spacing), grid, affine).data if lesions else None,
         )
         field = unfold(descend(field, forces, schedule))
     return Warp.after(affine, in_millimetres(field, nodes))

@@ -130,7 +130,7 @@ def models_of(metrics: Metrics) -> dict[str, Accuracy]:
     """The figures of the model and then of its baselines, by their labels."""
     return {"Ravenry's model": metrics} | {
         say.upper_first(label.removeprefix("a ")): accuracy
-        for label, accuracy in say.named_baselines(metrics.baselines).items()
+        for label, accuracy in say.named_baselines(metrics.baselines, metrics.icv_source).items()
     }
 
 
@@ -157,7 +157,7 @@ def accuracy_null(null: np.ndarray, observed: float, p: float, metrics: Metrics)
     return figure
 
 
-def tissue_volumes(volumes: pd.DataFrame) -> Figure:
+def tissue_volumes(volumes: pd.DataFrame, icv_name: str = "Intracranial volume") -> Figure:
     """`volumes` has gm, wm, csf and icv, in mm³."""
     figure, axes = _axes()
     millilitres = volumes / 1000
@@ -167,7 +167,7 @@ def tissue_volumes(volumes: pd.DataFrame) -> Figure:
         _scatter(axes, millilitres["icv"], millilitres[tissue.lower()], colour, marker)
         axes.collections[-1].set_label(say.upper_first(name))
     figure.legend(loc="outside upper center", ncols=3, handletextpad=0, columnspacing=1)
-    axes.set(xlabel="Intracranial volume (ml)", ylabel="Tissue volume (ml)", ylim=(0, None))
+    axes.set(xlabel=f"{icv_name} (ml)", ylabel="Tissue volume (ml)", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(5))
     return figure
 

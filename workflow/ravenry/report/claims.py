@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ravenry.cohort.terms import ICV, MOTION, Target
+from ravenry.cohort.terms import ICV, MOTION, IcvSource, Target
 from ravenry.cohort.wording import counted, listing
-from ravenry.outputs.metrics import Confound, Metrics
+from ravenry.outputs.metrics import Confound, Metrics, Totals
 from ravenry.outputs.shape_metrics import ShapeMetrics, SkippedShapeTest, VolumeTest
 from ravenry.report import phrases as say
 from ravenry.report.results import MapResult, ShapeTest, Structure
@@ -33,6 +33,7 @@ def about_maps(result: MapResult, unusable: set[str]) -> list[Claim]:
         Claim("Who", _who(metrics)),
         *([Claim("Left out", with_reasons(left_out), caution=True)] if left_out else []),
         Claim("Do they differ?" if classes else "Is there a link?", _difference(metrics)),
+        *([Claim("Tissue totals", _totals(metrics, metrics.totals))] if metrics.totals else []),
         Claim("How well predicted?", _accuracy(metrics)),
         Claim("Baselines", _baselines(metrics)),
         Claim("Where?", _location(result)),
@@ -71,7 +72,7 @@ def _difference(metrics: Metrics) -> str:
     test, target = metrics.test, metrics.target
     evidence = (
         f"({say.p_phrase(metrics.p_value, test.permutations)}; "
-        f"{say.adjusted(adjusted_in_tests(metrics))})"
+        f"{say.adjusted(adjusted_in_tests(metrics), metrics.icv_source)})"
     )
     if say.significant(metrics.p_value):
         if metrics.classes:
@@ -79,6 +80,24 @@ def _difference(metrics: Metrics) -> str:
         return f"Brain anatomy varies with {target} {evidence}."
     sought = "difference between the groups" if metrics.classes else f"link with {target}"
     return f"The whole-brain test found no {sought} {evidence}. {NO_PROOF_OF_ABSENCE}"
+
+
+def _totals(metrics: Metrics, totals: Totals) -> str:
+    findings = []
+    for tissue, test in totals.tissues.items():
+        name = say.TISSUE_NAMES[tissue]
+        if not say.significant(test.p_value):
+            what = f"no {'difference in' if metrics.classes else 'link with'} {name} was found"
+        elif test.slope is None:
+            what = f"{name} differs"
+        else:
+            what = f"there is {'more' if test.slope > 0 else 'less'} {name} {direction(metrics)}"
+        findings.append(f"{what} ({say.p_phrase(test.p_value, metrics.test.permutations)})")
+    adjusted = say.adjusted([*totals.covariates, metrics.site], metrics.icv_source)
+    text = f"In total volumes, {adjusted}, {say.series(findings)}."
+    if metrics.icv_source in ("brain", "mixed"):
+        text += " Brain size is mostly these tissues, so they are not adjusted for it."
+    return text
 
 
 def _is_adjusted(metrics: Metrics) -> bool:
@@ -124,17 +143,17 @@ def _accuracy(metrics: Metrics) -> str:
 
 
 def _baselines(metrics: Metrics) -> str:
-    name = say.main_figure(metrics.kind)
+    name, size = say.main_figure(metrics.kind), say.size(metrics.icv_source)
     listed = [
         f"{label} gives {say.figure(accuracy, name)} ({say.interval(accuracy, name)})"
-        for label, accuracy in say.named_baselines(metrics.baselines).items()
+        for label, accuracy in say.named_baselines(metrics.baselines, metrics.icv_source).items()
     ]
     text = f"On the same folds, {say.series(listed)}."
     if (head_size := metrics.baselines.head_size) and metrics.beats_chance:
         better = 1 if metrics.classes else -1
         ours = min(better * end for end in metrics.estimate(name).interval)
         if ours <= max(better * end for end in head_size.estimate(name).interval):
-            text += " These intervals do not show that the model beats head size alone."
+            text += f" These intervals do not show that the model beats {size} alone."
     return text
 
 
@@ -147,7 +166,7 @@ def _location(result: MapResult) -> str:
     by_cluster = peaks[peaks["tfce_p"] <= say.ALPHA]
     if len(by_voxel):
         found = "; ".join(_tissue_findings(metrics, by_voxel, "max_t_p"))
-        adjusted = say.adjusted(adjusted_in_tests(metrics))
+        adjusted = say.adjusted(adjusted_in_tests(metrics), metrics.icv_source)
         return f"Voxel by voxel, {adjusted} and corrected for the whole brain (max-T): {found}."
     if len(by_cluster):
         # Weaker evidence: a second correction is a second chance of a false finding, and TFCE
@@ -182,9 +201,11 @@ def direction(metrics: Metrics, group: str | None = None) -> str:
     return f"with higher {metrics.target}"
 
 
-def _confounded(metrics: Metrics | ShapeMetrics, confound: Confound) -> str:
+def _confounded(
+    metrics: Metrics | ShapeMetrics, confound: Confound, source: IcvSource | None
+) -> str:
     return (
-        f"The target {metrics.target} is confounded with {say.variable(confound.column)}, "
+        f"The target {metrics.target} is confounded with {say.variable(confound.column, source)}, "
         f"which explains {say.percent(confound.explained)} of its variance "
         f"({say.p_phrase(confound.p_value)})."
     )
@@ -203,13 +224,14 @@ def shape_confounding(structures: list[Structure], target: Target) -> list[Claim
                     if confound.column in structure.adjusted_for(test.metrics)
                     else "Nothing adjusts for it, so every result may reflect it."
                 )
-                texts[confound.column] = f"{_confounded(test.metrics, confound)} {outcome}"
+                found = _confounded(test.metrics, confound, structure.icv_source)
+                texts[confound.column] = f"{found} {outcome}"
     return [Claim("Confounding", text, caution=True) for text in texts.values()]
 
 
 def _confounding(metrics: Metrics, confound: Confound) -> str:
-    column, name = confound.column, say.variable(confound.column)
-    text = _confounded(metrics, confound)
+    column, name = confound.column, say.variable(confound.column, metrics.icv_source)
+    text = _confounded(metrics, confound, metrics.icv_source)
     if confound.adjusted_in_prediction:
         return (
             f"{text} The analyses adjust for it, which also removes part of any true effect. "
@@ -217,7 +239,7 @@ def _confounding(metrics: Metrics, confound: Confound) -> str:
         )
     if column == MOTION:
         return f"{text} Motion mimics atrophy, so it may cause or hide a difference in any result."
-    what = "head size" if column == ICV else name
+    what = say.size(metrics.icv_source) if column == ICV else name
     if column in adjusted_in_tests(metrics):
         how = "does so only in part" if column == metrics.site else "does not"
         return f"{text} The tests adjust for it; the prediction {how}, so may draw on {what}."
@@ -246,11 +268,12 @@ def about_shape(structure: Structure, test: ShapeTest | SkippedShapeTest) -> Cla
     who = _with_groups(say.people(metrics.n), metrics.classes)
     text = (
         f"{verdict('shape', metrics)} {verdict('volume', metrics.volume)} "
-        f"Tested in {who}, {say.adjusted(adjusted_for)}."
+        f"Tested in {who}, {say.adjusted(adjusted_for, structure.icv_source)}."
     )
     if say.significant(metrics.volume.p_value_holm):
         means = metrics.volume.mean_mm3.items()
         sizes = [f"{say.number(mm3)} mm³ for {shape_group(metrics, name)}" for name, mm3 in means]
         text += f" Its unadjusted mean volume is {say.series(sizes)}."
-        text += "" if ICV in adjusted_for else " The volume may reflect head size."
+        if ICV not in adjusted_for:
+            text += f" The volume may reflect {say.size(structure.icv_source)}."
     return Claim(structure.name, " ".join([text, *metrics.notes]))

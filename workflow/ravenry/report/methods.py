@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ravenry import __version__
-from ravenry.cohort.terms import Settings
+from ravenry.cohort.terms import ICV_NAMES, IcvSource, Settings
 from ravenry.cohort.wording import counted
 from ravenry.features.bilateral import CELL_MM
 from ravenry.features.space import REGION_SIDE
@@ -14,6 +14,14 @@ from ravenry.report import phrases as say
 from ravenry.report.claims import adjusted_in_tests
 from ravenry.report.references import Citations
 from ravenry.report.results import Results, ShapeTest
+
+ICV_METHODS = {
+    "skull": "Intracranial volume was measured to the inner surface of the skull.",
+    "table": "Intracranial volumes were supplied with the scans.",
+    "brain": "The scans had no skull, so brain size, the volume of the brain mask, was measured.",
+    "mixed": "Intracranial volume was measured to the inner surface of the skull; in scans without "
+    "one, brain size took its place.",
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ def describe(results: Results) -> Methods:
     ]
     if results.usable_measured:
         paragraphs[0] += [*_tissues(results, cite), *_registration(settings, cite)]
+        paragraphs[0].append(ICV_METHODS[results.study.icv_source or "skull"])
     paragraphs[0].append(_exclusions(results))
     if results.maps:
         paragraphs.append(
@@ -89,7 +98,7 @@ def _registration(settings: Settings, cite: Citations) -> list[str]:
         f"Scans were warped to the template by {how}.",
         f"Mass-preserving tissue density (RAVENS) maps {ravens} were computed at "
         f"{settings['resolution']:g} mm, affine scaling included.",
-        f"Regions were labelled from {atlas}, and intracranial volume was that of the brain mask.",
+        f"Regions were labelled from {atlas}.",
     ]
 
 
@@ -114,11 +123,14 @@ def _maps(analyses: list[Metrics], settings: Settings, cite: Citations) -> list[
     return [
         f"{_wavelets(settings)}.",
         *_prediction(analyses, cite),
-        "Linear models of all voxels, and of intracranial volume alone, served as baselines on the "
-        "same folds. The 95% intervals are over people (Wilson's for shares of a group, "
+        f"Linear models of all voxels, and of {ICV_NAMES[analyses[0].icv_source]} alone, served as "
+        "baselines on the same folds. "
+        "The 95% intervals are over people (Wilson's for shares of a group, "
         "Newcombe's sum of those for the balanced accuracy, and otherwise by bootstrap), and "
         "leave out the variation between training sets.",
         *_whole_brain_test(analyses, cite),
+        "The total volumes of grey and white matter were each tested by permutation of a linear "
+        "model." * any(own.totals for own in analyses),
         *_voxelwise(analyses, cite),
     ]
 
@@ -165,7 +177,9 @@ def _prediction(analyses: list[Metrics], cite: Citations) -> list[str]:
     def removal(metrics: Metrics) -> str:
         steps = []
         if metrics.covariates:
-            names = say.series([say.variable(name) for name in metrics.covariates])
+            names = say.series(
+                [say.variable(name, metrics.icv_source) for name in metrics.covariates]
+            )
             steps.append(f"the effect of {names} was regressed out linearly")
         if metrics.site:
             unseen = metrics.validation.scheme == "leave-site-out"
@@ -222,20 +236,20 @@ def _whole_brain_test(analyses: list[Metrics], cite: Citations) -> list[str]:
             f"larger standardised statistic of the whole brain and of its best {REGION_SIDE:g} mm "
             "cube. It was refitted, that choice included, for each of "
             f"{own.permutations:,} permutations, "
-            f"{_adjustment(adjusted_in_tests(metrics), cite)}."
+            f"{_adjustment(adjusted_in_tests(metrics), metrics.icv_source, cite)}."
         )
 
     return _by_target({metrics.target: test(metrics) for metrics in analyses})
 
 
-def _adjustment(columns: list[str | None], cite: Citations) -> str:
+def _adjustment(columns: list[str | None], source: IcvSource | None, cite: Citations) -> str:
     scheme = f" by Freedman and Lane's scheme {cite('freedman')}" if any(columns) else ""
     if any(columns[:-1]):  # the last is the site
         scheme += (
             f" (continuous covariates as up to cubic polynomials, with {PEOPLE_PER_COLUMN} people "
             "a term)"
         )
-    return say.adjusted(columns) + scheme
+    return say.adjusted(columns, source) + scheme
 
 
 def _voxelwise(analyses: list[Metrics], cite: Citations) -> list[str]:
@@ -287,7 +301,7 @@ def _shapes(results: Results, cite: Citations) -> list[str]:
             own.target: f"coefficients to degree {chosen['test_degree']} were tested by a "
             f"leave-one-out kernel Fisher discriminant {cite('kfda', 'deformation')}, refitted for "
             f"each of {own.permutations:,} permutations, with one scan a person, "
-            f"{_adjustment([*own.covariates, site], cite)}."
+            f"{_adjustment([*own.covariates, site], results.study.icv_source, cite)}."
             for own in tests
         }
     )
@@ -313,5 +327,5 @@ def _saved_model(model: ModelDescription, settings: Settings, cite: Citations) -
     return [
         f"{_wavelets(settings)}, and {model.target} was predicted by a saved {learner} "
         f"{cite('classification')}, trained on {say.people(model.people)}, "
-        f"{say.adjusted([*model.covariates, model.site])}."
+        f"{say.adjusted([*model.covariates, model.site], model.icv_source)}."
     ]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from ravenry.cohort.terms import ICV, MOTION
+from ravenry.cohort.terms import ICV, ICV_NAMES, MOTION, IcvSource
 from ravenry.inference.permutations import SIGNIFICANT
 from ravenry.outputs.metrics import Accuracy, Baselines
 
@@ -82,9 +82,9 @@ def estimate(accuracy: Accuracy, name: str) -> str:
     return f"{figure(accuracy, name)} (95% interval {interval(accuracy, name)})"
 
 
-def named_baselines(baselines: Baselines) -> dict[str, Accuracy]:
+def named_baselines(baselines: Baselines, source: IcvSource | None) -> dict[str, Accuracy]:
     named = {
-        "head size alone": baselines.head_size,
+        f"{size(source)} alone": baselines.head_size,
         "a linear model on voxels": baselines.linear_voxels,
     }
     return {name: accuracy for name, accuracy in named.items() if accuracy}
@@ -103,12 +103,17 @@ def people(count: int) -> str:
     return "1 person" if count == 1 else f"{count:,} people"
 
 
-def variable(column: str) -> str:
-    return {ICV: "intracranial volume", MOTION: "head motion"}.get(column, column)
+def size(source: IcvSource | None) -> str:
+    """What `icv` stands for, in everyday words."""
+    return "brain size" if source == "brain" else "head size"
 
 
-def adjusted(columns: Sequence[str | None]) -> str:
-    names = [variable(column) for column in columns if column]
+def variable(column: str, source: IcvSource | None) -> str:
+    return {ICV: ICV_NAMES[source], MOTION: "head motion"}.get(column, column)
+
+
+def adjusted(columns: Sequence[str | None], source: IcvSource | None) -> str:
+    names = [variable(column, source) for column in columns if column]
     return f"adjusted for {series(names)}" if names else "with no covariates"
 
 

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ravenry.anatomy.quality import QC_METRICS, severity
+from ravenry.cohort.terms import ICV
 from ravenry.outputs.files import has_content
+from ravenry.outputs.measurements import icv_source
+from ravenry.report import phrases as say
 from ravenry.report import tables
 from ravenry.report.links import link
 from ravenry.report.results import Results
@@ -39,8 +42,11 @@ def build(results: Results) -> QualitySection:
     scans = tables.worst_first(scans, severity(figures))
     # Rounded, or one tiny value in a column of zeros would give it many decimals.
     shown = figures.loc[scans.index].round(4)
+    # QC judges the measured size, even where a table has its own.
+    source = icv_source(results.measured.values())
+    labels = {ICV: say.upper_first(say.variable(ICV, source))}
     columns = [
-        tables.numbers(figure.label, shown[name], figure.unit, figure.meaning)
+        tables.numbers(labels.get(name, figure.label), shown[name], figure.unit, figure.meaning)
         for name, figure in QC_METRICS.items()
         if figures[name].notna().any()
     ]

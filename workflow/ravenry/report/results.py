@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from ravenry.cohort.identity import scan_name
-from ravenry.cohort.terms import USABLE, Target
+from ravenry.cohort.terms import ICV, USABLE, IcvSource, Target
 from ravenry.inference.design import usable_scans
 from ravenry.outputs.analysis_files import ERROR, TargetFiles
 from ravenry.outputs.files import as_text, has_content
@@ -120,6 +120,7 @@ class Structure:
     fits: pd.DataFrame
     tests: dict[Target, ShapeTest | SkippedShapeTest]
     site: str | None
+    icv_source: IcvSource | None = None
 
     @property
     def fitted(self) -> int:
@@ -169,9 +170,11 @@ class Results:
     @cached_property
     def volumes(self) -> pd.DataFrame:
         """The usable scans' tissue and regional volumes, in mm³."""
-        return pd.DataFrame.from_dict(
+        volumes = pd.DataFrame.from_dict(
             {name: scan.volumes for name, scan in self.usable_measured.items()}, orient="index"
         )
+        own = self.study.own_icv
+        return volumes.assign(**{ICV: pd.Series(own)}) if own else volumes
 
     @cached_property
     def maps(self) -> dict[Target, MapResult]:
@@ -219,6 +222,7 @@ class Results:
                 if (test := ShapeTest.read(layout, entry.name, target))
             },
             site=self.study.settings["site"],
+            icv_source=self.study.icv_source,
         )
 
     @cached_property

@@ -71,7 +71,8 @@ def _cohort(results: Results) -> Answer:
     if 0 < stripped < len(results.usable_measured):
         text = (
             f"{stripped:,} of the scans came with the skull removed, and the others as whole "
-            "heads. CSF and intracranial volume then differ by preprocessing, not only by anatomy."
+            "heads. CSF then differs by preprocessing, and so does icv, which without a skull is "
+            "only brain size."
         )
         claims.append(Claim("Mixed input", text, caution=True))
     claims += _shape_fits(results, list(flagged))

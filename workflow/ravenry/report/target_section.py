@@ -85,7 +85,9 @@ def _confounds(metrics: Metrics) -> Table:
 
     return Table(
         [
-            tables.words("Variable", (say.variable(row.column) for row in rows)),
+            tables.words(
+                "Variable", (say.variable(row.column, metrics.icv_source) for row in rows)
+            ),
             Column("Target's variance explained", [say.percent(row.explained) for row in rows]),
             tables.p_values("Association", (row.p_value for row in rows)),
             tables.words("Adjusted in tests", (_yes(row.column in in_tests) for row in rows)),

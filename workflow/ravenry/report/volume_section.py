@@ -10,9 +10,7 @@ from ravenry.report.figures import Chart, Gallery, Saved
 from ravenry.report.results import Results
 from ravenry.report.tables import Table
 
-NAMES = {tissue.lower(): name for tissue, name in say.TISSUE_NAMES.items()} | {
-    ICV: say.variable(ICV)
-}
+NAMES = {tissue.lower(): name for tissue, name in say.TISSUE_NAMES.items()}
 
 
 @dataclass(frozen=True)
@@ -23,8 +21,9 @@ class VolumeSection:
 
 def build(results: Results, gallery: Gallery) -> VolumeSection:
     volumes = results.volumes
-    draw = partial(charts.tissue_volumes, volumes[list(NAMES)])
-    names = (say.upper_first(NAMES[name]) if name in NAMES else name for name in volumes.columns)
+    totals = NAMES | {ICV: say.variable(ICV, results.study.icv_source)}
+    draw = partial(charts.tissue_volumes, volumes[list(totals)], say.upper_first(totals[ICV]))
+    names = (say.upper_first(totals[name]) if name in totals else name for name in volumes.columns)
     quantiles = {"Median": 0.5, "Lower quartile": 0.25, "Upper quartile": 0.75}
     columns = [
         tables.numbers(label, volumes.quantile(share), "mm³", decimals=0)

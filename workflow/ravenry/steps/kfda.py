@@ -13,6 +13,7 @@ from ravenry.learning.split_tests import split_results
 from ravenry.outputs.files import replacing
 from ravenry.outputs.jobs import Study
 from ravenry.outputs.metrics import Kfda, KfdaTest
+from ravenry.steps.totals import totals
 
 
 def run(study: Study) -> None:
@@ -31,6 +32,7 @@ def run(study: Study) -> None:
         parts = (values[:, regions == region] for region in np.unique(regions))
         test = regional_kfda_test(gram, (part @ part.T for part in parts), design, **options)
         splits = split_results(gram, design, **options)
+        whole = totals(study, target)
     described = KfdaTest(
         statistic=test.statistic,
         permutations=len(test.null),
@@ -38,7 +40,7 @@ def run(study: Study) -> None:
         session=tests["session"],
         covariates=list(design.coding),
     )
-    Kfda(p_value=test.p_value, test=described, **splits).write(files.part("kfda"))
+    Kfda(p_value=test.p_value, test=described, totals=whole, **splits).write(files.part("kfda"))
     with replacing(files.null("kfda")) as partial:
         np.save(partial, test.null)
 

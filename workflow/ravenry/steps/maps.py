@@ -37,6 +37,9 @@ class AnalysisGrid:
     def write_mask(self, path: Path, mask: np.ndarray) -> None:
         write_image(path, Volume(mask, self.space.grid.affine))
 
-    def peaks(self, heights: np.ndarray) -> tuple[Any, pd.DataFrame]:
-        """An index of the peaks' voxels, and a table of their places and regions."""
-        return find_peaks(self.volume(heights), self.names)
+    def peaks(self, heights: np.ndarray, fluid: bool | np.ndarray) -> tuple[Any, pd.DataFrame]:
+        """An index of the peaks' voxels, and a table of their places and regions.
+
+        `fluid` is true where the map is of CSF.
+        """
+        return find_peaks(self.volume(heights), self.names, fluid)

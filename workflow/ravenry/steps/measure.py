@@ -70,7 +70,7 @@ def run(job: ScanJob) -> Record:
     }
     return Measurements(
         qc=_warp_figures(warped, warp, affine, template) | anatomy["qc"],
-        volumes=volumes | region_volumes(labels, atlas.names),
+        volumes=volumes | region_volumes(labels, tissues, inverse, template, atlas),
         stripped=anatomy["stripped"],
         notes=anatomy["notes"],
         given=anatomy["given"],

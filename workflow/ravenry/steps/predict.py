@@ -8,7 +8,7 @@ import pandas as pd
 
 from ravenry.cohort.classes import class_key
 from ravenry.cohort.errors import InputError
-from ravenry.cohort.terms import USABLE
+from ravenry.cohort.terms import ICV, USABLE
 from ravenry.imaging.template_sources import template_digest
 from ravenry.inference.design import encode, level_name
 from ravenry.learning.model import Model
@@ -31,6 +31,12 @@ def run(study: Study) -> None:
         raise InputError(
             f"The model {path} was fitted with another template. Give that one in the settings, "
             f"or refit the model. {refit_advice(path, model)}"
+        )
+    if ICV in about.coding and (about.icv_source == "table") != (study.icv_source == "table"):
+        raise InputError(
+            f"The model {path} adjusts for a table's own icv. Give that column, by the same method."
+            if about.icv_source == "table"
+            else f"The model {path} adjusts for the icv that Ravenry measures. Rename that column."
         )
     wanted = [*about.coding, *([about.site] if about.site else [])]
     variables = study.variables.reindex(

@@ -79,7 +79,7 @@ def _predict(
 
     problems, fits = procedure.fit(design, final)
     contrasts = list(design.classes[-len(fits) :]) or [target.column]
-    sample = _sample(design, target, study.settings["site"])
+    sample = _sample(design, target, study)
     prediction = Prediction(
         **dict(sample),
         **dict(performance),
@@ -116,7 +116,7 @@ def _whole_brain_test(study: Study, target: Target) -> Kfda:
     return Kfda.read(study.layout.target(target.folder).part("kfda"))
 
 
-def _sample(design: Design, target: Target, site: str | None) -> Sample:
+def _sample(design: Design, target: Target, study: Study) -> Sample:
     of_people = design.y[design.first_rows]
     return Sample(
         target=target.column,
@@ -130,8 +130,9 @@ def _sample(design: Design, target: Target, site: str | None) -> Sample:
             for index, name in enumerate(design.classes)
         },
         covariates=list(design.coding),
-        site=site,
+        site=study.settings["site"],
         sites=list(design.site_names),
+        icv_source=study.icv_source,
     )
 
 
@@ -277,7 +278,7 @@ def _write_differences(
         grid.write(files.difference(number), length)
         for tissue, change in zip(TISSUES, maps, strict=True):
             grid.write(files.tissue_difference(tissue, number), change)
-        at, table = grid.peaks(length)
+        at, table = grid.peaks(length, np.abs(maps).argmax(axis=0) == TISSUES.index("CSF"))
         changes = np.stack([change[at] for change in maps])
         largest = np.abs(changes).argmax(axis=0)
         tables.append(

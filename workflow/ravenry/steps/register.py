@@ -15,6 +15,7 @@ from ravenry.registration.ants_process import run_ants
 from ravenry.registration.attributes import Anatomy
 from ravenry.registration.pyramid import finest_spacing
 from ravenry.registration.transform import Warp, write_warp
+from ravenry.steps.lesion_mask import given_lesions
 from ravenry.steps.segmented import read_segmented
 
 INVERSE_MM = 1.0  # with its nodes this far apart, the inverse is right to within 0.1 mm
@@ -26,7 +27,9 @@ def run(job: ScanJob) -> Record:
     template = load_template(job.layout.template)
     grid, layers = read_segmented(job.files)
     anatomy = read_json(job.files.record("anatomy"))
-    warp = register(layers, template, np.array(anatomy["affine"]), job.settings)
+    marked = given_lesions(job.inputs, layers[0].grid)
+    lesions = None if marked is None else layers[0].with_data(marked)
+    warp = register(layers, template, np.array(anatomy["affine"]), job.settings, lesions)
     # Both directions are stored for ANTs. So they lead to where ANTs places the scan, and cover
     # whole images, since ANTs does not move a point beyond a field at all.
     to_itk = np.array(anatomy["to_itk"])
@@ -41,15 +44,23 @@ def run(job: ScanJob) -> Record:
 
 
 def register(
-    layers: list[Volume], template: Template, affine: np.ndarray, settings: Settings
+    layers: list[Volume],
+    template: Template,
+    affine: np.ndarray,
+    settings: Settings,
+    lesions: Volume | None = None,
 ) -> Warp:
-    """The warp from the template to a scan's corrected brain, GM, WM and CSF."""
+    """The warp from the template to a scan's corrected brain, GM, WM and CSF, less `lesions`."""
     moving = aligned_anatomy(layers, template, affine, finest_spacing(settings["resolution"]))
     chosen = settings["registration"]
+    if lesions:
+        lesions = resample(coarsen(lesions, moving.grid.spacing[0]), moving.grid, affine)
     if chosen["engine"] == "ants":
-        field = ants_engine.register(moving, template, chosen["smoothness"], chosen["ants_python"])
+        field = ants_engine.register(
+            moving, template, chosen["smoothness"], chosen["ants_python"], lesions
+        )
     else:
-        field = hammer.register(moving, template, chosen["smoothness"])
+        field = hammer.register(moving, template, chosen["smoothness"], lesions=lesions)
     return Warp.after(affine, field)
 
 
@@ -58,7 +69,10 @@ def aligned_anatomy(
 ) -> Anatomy:
     """The scan's layers through the affine, on the template's grid at this voxel size."""
     grid = template.grid.at(spacing)
-    stack = coarsen(layers[0].with_data(interleave([layer.data for layer in layers])), spacing)
+    corrected, gm, wm, _ = (layer.data for layer in layers)
+    # The template ends a little beyond its brain, so the CSF out to the skull is left out.
+    csf = np.maximum((corrected > 0) - gm - wm, 0)
+    stack = coarsen(layers[0].with_data(interleave([corrected, gm, wm, csf])), spacing)
     return Anatomy(grid, *np.moveaxis(resample(stack, grid, affine).data, -1, 0).copy())
 
 

@@ -4,13 +4,12 @@ from collections import defaultdict
 
 import pandas as pd
 
-from ravenry.anatomy.quality import failures, outliers
-from ravenry.cohort.terms import ICV, MOTION, USABLE
+from ravenry.anatomy.quality import QC_METRICS, failures, outliers
+from ravenry.cohort.terms import ICV, ICV_NAMES, MOTION, USABLE, IcvSource
 from ravenry.cohort.wording import listing
 from ravenry.outputs.files import read_json, write_json, write_table
 from ravenry.outputs.jobs import Record, Study
-from ravenry.outputs.layout import Layout
-from ravenry.outputs.measurements import Measurements
+from ravenry.outputs.measurements import Measurements, icv_source
 from ravenry.outputs.shape_fits import ScanFits
 
 type Rows = dict[str, Record]
@@ -43,7 +42,7 @@ def _judge_images(rows: Rows, study: Study) -> dict[str, Measurements]:
             _remark(row, last["status"], last["reason"])
             continue
         measured[name] = Measurements.read(files)
-        faults = failures(measured[name].figures)
+        faults = [_worded(fault, measured[name]) for fault in failures(measured[name].figures)]
         if faults and name in study.kept:
             _remark(row, "flagged", "kept by the settings", *faults)
         elif faults:
@@ -77,14 +76,26 @@ def _frame(rows: Rows) -> pd.DataFrame:
     return pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), dtype=object))
 
 
-def _write_volumes(scans: pd.DataFrame, measured: dict[str, Measurements], layout: Layout) -> None:
+def _write_volumes(
+    scans: pd.DataFrame, measured: dict[str, Measurements], study: Study, source: IcvSource
+) -> None:
     """An unusable scan keeps its row but gets no numbers, which would only look plausible."""
     usable = scans.index[scans["status"].isin(USABLE)]
     volumes = _frame({name: measured[name].volumes for name in usable})
+    if study.own_icv:
+        volumes[ICV] = pd.Series(study.own_icv)
     volumes = volumes.reindex(columns=list(dict.fromkeys([*TOTALS, *volumes.columns])))
     table = scans[["participant_id", "session_id"]].join(volumes, suffixes=("", " region"))
-    write_table(layout.volumes_table, table)
-    write_json(layout.volumes_table.with_suffix(".json"), dict.fromkeys(volumes, {"Units": "mm^3"}))
+    write_table(study.layout.volumes_table, table)
+    about = dict.fromkeys(volumes, {"Units": "mm^3"})
+    about[ICV] = {"LongName": ICV_NAMES[source].capitalize(), **about[ICV]}
+    write_json(study.layout.volumes_table.with_suffix(".json"), about)
+
+
+def _worded(reason: str, scan: Measurements) -> str:
+    """QC names `icv` as it is in a whole head."""
+    name = ICV_NAMES[icv_source([scan])]
+    return reason.replace(QC_METRICS[ICV].label, name.capitalize())
 
 
 def _image_tables(rows: Rows, study: Study) -> tuple[pd.DataFrame, Record]:
@@ -96,15 +107,17 @@ def _image_tables(rows: Rows, study: Study) -> tuple[pd.DataFrame, Record]:
         for name, scan in usable.items()
     }
     for name, reason in (outliers(_frame(figures)) if figures else {}).items():
-        _remark(rows[name], "flagged", reason)
+        _remark(rows[name], "flagged", _worded(reason, usable[name]))
     _flag_copies(rows, study.images)
     for name, scan in measured.items():
         _remark(rows[name], rows[name]["status"], *scan.notes)
     scans = _frame(rows)
-    _write_volumes(scans, measured, study.layout)
+    source = "table" if study.own_icv else icv_source(usable.values())
+    _write_volumes(scans, measured, study, source)
     qc = _frame({name: scan.qc | {"stripped": scan.stripped} for name, scan in measured.items()})
     return scans.join(qc), {
-        ICV: {name: scan.volumes[ICV] for name, scan in usable.items()},
+        ICV: study.own_icv or {name: scan.volumes[ICV] for name, scan in usable.items()},
+        "icv_source": source,
         MOTION: {name: scan.qc["motion"] for name, scan in usable.items() if "motion" in scan.qc},
     }
 

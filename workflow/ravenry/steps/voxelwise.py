@@ -82,7 +82,9 @@ def _write_tissue(
     grid.write(files.voxelwise(tissue, "stat"), statistic)
     grid.write(files.voxelwise(tissue, CORRECTIONS["max_t"]), np.abs(np.log10(max_t)))
     grid.write(files.voxelwise(tissue, CORRECTIONS["tfce"]), np.abs(np.log10(tfce)))
-    at, table = grid.peaks(np.abs(statistic) * (np.minimum(max_t, tfce) <= SIGNIFICANT))
+    at, table = grid.peaks(
+        np.abs(statistic) * (np.minimum(max_t, tfce) <= SIGNIFICANT), tissue == "CSF"
+    )
     return table.assign(tissue=tissue, statistic=statistic[at], max_t_p=max_t[at], tfce_p=tfce[at])
 
 

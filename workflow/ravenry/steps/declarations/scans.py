@@ -70,7 +70,7 @@ SCAN_STEPS = (
             }
         ),
         reads=("template",),
-        images=("t1w", "brain_mask", "tissues"),
+        images=("t1w", "brain_mask", "tissues", "lesion_mask"),
         algorithms=("anatomy",),
         when=has_t1,
         minutes=5,
@@ -85,6 +85,7 @@ SCAN_STEPS = (
         files=of_scan(lambda f: {"to_template": f.to_template, "from_template": f.from_template}),
         reads=("template", "anatomy.tissues"),
         settings=("resolution", "registration", "template.name"),
+        images=("lesion_mask",),
         sources=("ants",),
         algorithms=ENGINES,
         when=has_t1,
