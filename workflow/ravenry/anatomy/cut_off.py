@@ -15,6 +15,7 @@ from ravenry.imaging.volume import Volume, bounding_grid
 SLAB_MM = 4.0  # a face is looked for in this much tissue beside the image's edge or its zeros
 # Resampling tilts a cut. These slopes, of up to 30°, are tried for the top of the brain.
 SLOPES = np.linspace(-0.6, 0.6, 21)
+LIKELY_TILTS = 5  # the fullest slab is not always the one along a stripped brain's cut
 STEP_MM = 1.0  # between the planes in which the tissue's area is measured
 EDGE_MM = 2.0  # interpolation may spread a cut over this distance
 # The last of a whole brain's thick slices is a flat face too, of this area for its thickness.
@@ -41,7 +42,7 @@ def cut_area(seen: Inspection, stripped: bool) -> float:
     if not stripped:
         return float(counts.max() * image.grid.voxel_volume / SLAB_MM / 100)
     least = image.with_data(np.where(brain, threshold * seen.shading, 10))
-    likely = (*sides.T, normals[6 + counts[6:].argmax()])
+    likely = (*sides.T, *normals[6 + np.argsort(-counts[6:])[:LIKELY_TILTS]])
     return max(_stripped_face(seen.scan, least, points, normal) for normal in likely)
 
 
