@@ -9,10 +9,13 @@ from ravenry.imaging.template import load_atlas, load_template, save_atlas, save
 from ravenry.imaging.template_building import build_atlas, build_template, landmark_digest
 from ravenry.imaging.template_sources import CEREBRA, landmark_files, template_digest
 from ravenry.imaging.volume import Volume
+from ravenry.outputs.layout import TEMPLATE_LAYERS
 
 
 def assert_same_layers(found, expected):
-    for name, layer in vars(expected).items():
+    np.testing.assert_array_equal(found.image_corners, expected.image_corners)
+    for name in TEMPLATE_LAYERS:
+        layer = getattr(expected, name)
         np.testing.assert_array_equal(getattr(found, name).data, layer.data, err_msg=name)
         np.testing.assert_array_equal(getattr(found, name).affine, layer.affine, err_msg=name)
 
