@@ -62,7 +62,7 @@ def test_any_file_can_be_asked_for_by_name(lab, finished):
 
 def test_a_forced_job_is_computed_again_with_what_follows_it(lab):
     (lab.out / "work/scans/sub-02/measure.json").touch()  # a date alone repeats no work
-    lab.snakemake("level=participant", extra=["--forcerun", "out/figures/qc/sub-01.jpg"])
+    lab.snakemake("level=participant", extra=["all", "--forcerun", "out/figures/qc/sub-01.jpg"])
     logs = {job: (lab.out / f"logs/{job}.log").read_text() for job in lab.ran()}
     computed = {job for job, log in logs.items() if "is current" not in log}
     assert computed == {"sub-01/features", "group/tables"}

@@ -72,7 +72,7 @@ class Graph:
 
     @cached_property
     def run(self) -> Run:
-        """Asked for as the first job starts, when the graph shows which files the user awaits."""
+        """Asked for once the graph is built, and shows what the user forces and awaits."""
         if not (self._plan and self.executes):
             return Run(self.setup)
         dag, out = self.workflow.dag, self.layout.root
@@ -82,7 +82,8 @@ class Graph:
             *dag.targetfiles,
             *(f for job in dag.jobs if job.rule in theirs for f in job.input),
         }
-        forced = dag.bfs(dag.depending, *(job for job in dag.jobs if dag.reason(job).forced))
+        chosen = (j for j in dag.jobs if j.rule in dag.forcerules or dag.forcefiles & {*j.output})
+        forced = dag.bfs(dag.depending, *chosen)
 
         def names(files: Iterable[str]) -> list[str]:
             return sorted(

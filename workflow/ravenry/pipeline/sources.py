@@ -26,7 +26,8 @@ class Sources:
 
     def template(self, _: str) -> object:
         """Of the atlas, only where the nuclei and brainstem are: other labels may change freely."""
-        if self.dry_run and not self.request.layout.template.exists():  # none to compare with
+        if self.dry_run and not (self.request.root / "work" / "scans").exists():
+            # No scan has a result that the key could be compared with.
             return None
         chosen = self.request.settings["template"]
         brain = {key: path for key, path in source_files(chosen).items() if key in BRAIN}

@@ -1,5 +1,7 @@
 """The register step: a segmented scan in, its transform and the inverse out."""
 
+import os
+
 import numpy as np
 
 from ravenry.cohort.terms import Settings
@@ -24,6 +26,9 @@ MOST_INVERSE_NODES = 12e6
 
 def run(job: ScanJob) -> Record:
     use_threads(job.threads)
+    chosen = job.settings["registration"]
+    if chosen["engine"] == "ants" and not chosen["ants_python"]:  # conda has made its environment
+        chosen["ants_python"] = os.fsdecode(job.layout.ants_python.read_bytes().removesuffix(b"\n"))
     template = load_template(job.layout.template)
     grid, layers = read_segmented(job.files)
     anatomy = read_json(job.files.record("anatomy"))
@@ -36,7 +41,6 @@ def run(job: ScanJob) -> Record:
     warp, grid = warp.then(to_itk), Grid(grid.shape, to_itk @ grid.affine)
     write_warp(job.files.to_template, warp.covering(template.image_corners))
     write_warp(job.files.from_template, warp.inverse(grid, _inverse_spacing(grid, job.settings)))
-    chosen = job.settings["registration"]
     if chosen["engine"] != "ants":
         return {}
     # A job's record lists the libraries of its own process, and ANTsPy runs in another.
