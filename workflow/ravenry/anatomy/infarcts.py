@@ -10,6 +10,7 @@ from ravenry.imaging.sampling import resample
 SULCUS_MM = 4.0  # a ball of this radius fits into no usual sulcus
 FISSURE_MM = 10.0  # and one of this radius into no fissure or cistern
 VENTRICLE_MM = 6.0  # how far a large ventricle may reach beyond the warped template's
+SPECK_ML = 0.7
 FAR_MM = 16.0  # no ventricle reaches this far beyond it
 
 
@@ -33,6 +34,8 @@ def infarct(seen: Inspection) -> np.ndarray:
         return seeds
     pieces, _ = ndimage.label(seeds)
     hole = pieces == np.bincount(pieces[seeds]).argmax()
-    # First the rest of its core, and then the rim that the erosion took.
-    hole = dilate(hole, VENTRICLE_MM, spacing) & core
+    # A mere speck may be the corner of a large ventricle, and would grow into that.
+    if seen.millilitres(hole) > SPECK_ML:
+        hole = dilate(hole, VENTRICLE_MM, spacing) & core
+    # This restores the rim that the erosion took.
     return dilate(hole, 1.5 * SULCUS_MM, spacing) & dark & ~seen.ventricles & (seen.depth > 0)

@@ -72,7 +72,7 @@ QC_METRICS = {
     ),
     "lesion": QcMetric(
         "Lesion", "ml", "The largest body of fluid where the template has tissue.",
-        HIGH, sound=(0, 6),
+        HIGH, sound=(0, 8),
         fault="it has a lesion of about {:.0f} ml that is as dark as CSF, such as an old infarct, "
         "a cyst or a resection",
     ),

@@ -11,7 +11,7 @@ LEAST_LEVEL = 0.4  # of bright tissue. MP2RAGE's noise is at 0.7, and a very noi
 # The rest are shares of the noise's range. It reaches a little above white matter.
 AIR = 0.03  # what air and bone become. Not 0, which would mean that they are out of view.
 USUAL_STEP = 0.05  # between neighbouring voxels of tissue
-NOISE_PENALTY = 3.8  # the log odds against a voxel's being noise, before its neighbours count
+NOISE_PENALTY = 4.2  # the log odds against a voxel's being noise, before its neighbours count
 COOLING = np.geomspace(0.3, 3, 10, dtype=np.float32)  # inverse temperatures
 
 
