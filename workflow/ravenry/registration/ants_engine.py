@@ -68,6 +68,9 @@ def register(
     """
     spacing = round(moving.grid.spacing[0])
     fixed = Anatomy.of(template).on(moving.grid).sharpened(SHARPNESS)
+    if lesions:
+        # Moments and ANTs' smoothing would carry what is in a lesion out to its surroundings.
+        moving = moving.filled(lesions.data, fixed)
     box = bounding_box(fixed.brain, np.ceil(MARGIN_MM / spacing))
     # ANTs splits its arguments at commas and brackets, so it sees only bare file names.
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):

@@ -272,8 +272,7 @@ class Forces:
         for group, moving in enumerate(self.moving):
             warped = self.warped[group * LANES : (group + 1) * LANES]
             parallel_for(_warp, planes, moving, field, self.factor, self.outer, warped)
-        if self.ignored is not None:
-            self._hide_lesions(self.ignored, field)
+        hidden = None if self.ignored is None else self._hide_lesions(self.ignored, field)
         seen = self.warped[0] * self.confidence if self.windowed else self.warped[0]
 
         def correlate(start: int, stop: int) -> None:
@@ -295,14 +294,19 @@ class Forces:
 
         parallel_for(correlate, planes)
         parallel_for(gather, len(force))
+        if hidden is not None:
+            # What hides a lesion does not move with the warp, so a pull on it would never end.
+            force[tuple(hidden // self.factor)] = 0
 
-    def _hide_lesions(self, ignored: np.ndarray, field: np.ndarray) -> None:
+    def _hide_lesions(self, ignored: np.ndarray, field: np.ndarray) -> np.ndarray:
+        """Put the template in their place, and return the indices (3, n) of their voxels."""
         shares = np.zeros((LANES, *self.confidence.shape), np.float32)
         parallel_for(_warp, len(self.inner), ignored, field, self.factor, self.outer, shares)
         voxels = np.flatnonzero(shares[0])
         hidden = np.minimum(HIDING * shares[0].take(voxels), 1)
         for warped, fixed in zip(self.warped, self.fixed, strict=False):
             warped.reshape(-1)[voxels] += hidden * (fixed.take(voxels) - warped.take(voxels))
+        return np.array(np.unravel_index(voxels[hidden == 1], shares[0].shape))
 
     def _scratch(self) -> tuple[np.ndarray, np.ndarray]:
         _, rows, length = self.confidence.shape
