@@ -52,7 +52,7 @@ LEVELS = (
     Level(
         2.0, Schedule(24, 0.55, 1.0, 0.45, bulk=0.55), intensity=0.55, hierarchy=0.25, sharpness=1.4
     ),
-    Level(1.0, Schedule(9, 0.45, 0.45, 0.1, bulk=0.15), intensity=0.4, sharpness=1.7, blur=0.5),
+    Level(1.0, Schedule(9, 0.45, 0.45, 0.1, bulk=0.19), intensity=0.4, sharpness=1.7, blur=0.5),
 )
 
 
