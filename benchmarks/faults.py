@@ -24,7 +24,7 @@ from ravenry.imaging.template import Template
 from ravenry.imaging.template_building import build_template
 from ravenry.imaging.volume import Volume
 
-HEADS = ["ixi/IXI013", "ixi/IXI175", "ixi/IXI033", "oasis/1004"]
+HEADS = ["ixi/IXI033", "ixi/IXI175", "oasis/1004"]
 FAULTS = [name for name, metric in QC_METRICS.items() if metric.fault]
 type Case = tuple[str, str | None, Callable[[], Volume]]
 

@@ -8,6 +8,8 @@ BLOCK = 6  # background noise is looked for in cubes of this many voxels a side
 SAMPLED_BLOCKS = 4000
 LEAST_NOISY_SHARE = 0.05  # of the blocks
 LEAST_LEVEL = 0.4  # of bright tissue. MP2RAGE's noise is at 0.7, and a very noisy scan's at 0.25.
+# The noise is removed in slabs, which bounds the memory. They overlap by this many planes.
+SLAB_VOXELS, OVERLAP = 8_000_000, 5
 # The rest are shares of the noise's range. It reaches a little above white matter.
 AIR = 0.03  # what air and bone become. Not 0, which would mean that they are out of view.
 USUAL_STEP = 0.05  # between neighbouring voxels of tissue
@@ -68,11 +70,23 @@ def _noise_limits(data: np.ndarray) -> tuple[float, float] | None:
 
 
 def _without_noise(data: np.ndarray, low: float, high: float) -> np.ndarray:
-    """Darken each voxel whose neighbours fit air or bone there better than they fit its value.
+    """The image in shares of the noise's range, with the noise as dark as air. Zeros stay."""
+    result = np.empty(data.shape, np.float32)
+    planes = max(SLAB_VOXELS // data[0].size, 1)
+    for start in range(0, len(data), planes):
+        first = max(start - OVERLAP, 0)
+        slab = data[first : start + planes + OVERLAP]
+        values = np.ascontiguousarray((slab - low) / (high - low), np.float32)
+        values = np.where(_is_noise(values), AIR, np.maximum(values, AIR)) * (slab != 0)
+        result[start : start + planes] = values[start - first :][:planes]
+    return result
+
+
+def _is_noise(values: np.ndarray) -> np.ndarray:
+    """The voxels whose neighbours fit air or bone there better than they fit their value.
 
     This is a mean-field solution of a Markov random field with two labels, noise and tissue.
     """
-    values = np.ascontiguousarray((data - low) / (high - low), np.float32)
 
     def cost(step: np.ndarray) -> np.ndarray:
         return np.log1p(np.abs(step) / USUAL_STEP)
@@ -97,4 +111,4 @@ def _without_noise(data: np.ndarray, low: float, high: float) -> np.ndarray:
         # Half a step towards the logistic function, since whole steps would oscillate.
         chance += (1 + np.tanh(coldness / 2 * total)) / 2
         chance /= 2
-    return np.where(data == 0, 0, np.where(chance > 0.5, np.float32(AIR), np.maximum(values, AIR)))
+    return chance > 0.5
