@@ -29,7 +29,7 @@ def read_record(path: Path) -> Record:
         record = read_json(path)
     except FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError:
         return {}
-    if "basis" in record and "files" in record:  # release 0.1 had other keys, and no sizes
+    if "basis" in record and "files" in record:  # before 0.3: other keys, and no sizes
         record |= {"key": {}, "files": dict.fromkeys(record["files"])}
     return record
 
