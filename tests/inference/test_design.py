@@ -114,3 +114,13 @@ def test_arrays_need_a_row_for_each_value_of_the_target(name):
 def test_curves_are_added_once():
     design = Design.from_arrays(np.arange(90) % 2, covariates=np.arange(90))
     assert designs.with_polynomials(designs.with_polynomials(design)).covariates.shape == (90, 3)
+
+
+def test_a_group_does_not_vanish_for_lack_of_a_covariate_or_of_usable_scans():
+    groups, scores = ["AD"] * 6 + ["CN"] * 8 + ["young"] * 6, [*np.arange(14.0) % 5, *[np.nan] * 6]
+    with pytest.raises(InputError, match=r"group young would lose every scan \(no value for mmse"):
+        prediction_design(study(["mmse"], group=groups, mmse=scores), GROUP)
+    cohort = study(group=groups)
+    cohort.scans.loc[cohort.scans.index[14:], ["status", "reason"]] = "excluded", "cut off"
+    with pytest.raises(InputError, match="young would lose every scan .*cut off"):
+        prediction_design(cohort, GROUP)

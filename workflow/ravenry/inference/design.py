@@ -261,6 +261,7 @@ def _design(
     people = study.scans.loc[variables.index, "participant_id"]
     if target.kind == "classification":
         _refuse_changing_groups(variables[target.column], people)
+        _refuse_lost_groups(study.variables[target.column].dropna(), left_out)
     if session is not None:
         chosen = ~people.duplicated(keep="first" if session == "first" else "last")
         variables, people = variables[chosen], people[chosen]
@@ -338,6 +339,17 @@ def _refuse_changing_groups(groups: pd.Series, people: pd.Series) -> None:
             "Groups are compared between people, "
             "so give each person one group, or exclude the other sessions."
         )
+
+
+def _refuse_lost_groups(groups: pd.Series, left_out: dict[str, str]) -> None:
+    """Without one of its groups, the analysis would answer another question than the one asked."""
+    for name, scans in groups.groupby(groups).groups.items():
+        if all(scan in left_out for scan in scans):
+            causes = listing(dict.fromkeys(left_out[scan] for scan in scans), 3)
+            raise InputError(
+                f"The target {groups.name} has too few people: its group {level_name(name)} would "
+                f"lose every scan ({causes}). Mend that, or exclude those scans."
+            )
 
 
 def _refuse_too_few(values: pd.Series, classes: tuple[str, ...], left_out: int) -> None:
