@@ -154,3 +154,16 @@ def test_shape_takes_masks_and_leaves_out_an_empty_one(lab, bids_issues):
     assert (lab.folder / "shapes" / "report.html").exists()
     assert not bids_issues(lab.folder / "shapes")[0]
     assert len(list(lab.folder.glob("shapes/logs/group/fit-*.log"))) == 2
+
+
+def test_stripped_scans_have_a_brain_size_that_their_totals_are_not_adjusted_for(finished):
+    page = (finished.out / "report.html").read_text(encoding="utf-8").lower()
+    for text in (page, finished.said.lower()):
+        assert "brain size" in text
+        assert "intracranial volume" not in text and "head size alone" not in text
+    about = json.loads((finished.out / "group/volumes.json").read_text())
+    assert about["icv"]["LongName"] == "Brain size"
+    for path in finished.out.glob("group/*/metrics.json"):
+        metrics = json.loads(path.read_text())
+        assert "icv" in metrics["test"]["covariates"]
+        assert "icv" not in metrics["totals"]["covariates"]

@@ -250,3 +250,20 @@ def test_an_image_that_has_left_a_bids_folder_is_missed(plan, run, tmp_path):
     with pytest.raises(InputError, match="sub-1_T1w.nii.*left as it is"):
         plan(**bids)
     plan(**bids, exclude=["1"])
+
+
+def test_a_tables_icv_replaces_ours_and_repeats_no_scan(plan, run, measured, tmp_path):
+    plan()
+    measured()
+    rows = (tmp_path / "s.csv").read_text().splitlines()
+    cells = ["icv", "n/a", *range(1401, 1408)]
+    (tmp_path / "s.csv").write_text("\n".join(map("{},{}".format, rows, cells, strict=True)))
+    again = plan()
+    assert again.jobs["tables"][""].why and not again.jobs["measure"]["sub-1"].why
+    run("tables")
+    seen = []
+    run("kfda", "group", seen.append)
+    volumes = pd.read_csv(tmp_path / "out/group/volumes.tsv", sep="\t")
+    assert seen[0].icv_source == "table"
+    for icv in (volumes["icv"], seen[0].variables["icv"]):
+        assert icv.fillna(0).tolist() == [0, *range(1_401_000, 1_408_000, 1000)]
