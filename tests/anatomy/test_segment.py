@@ -232,7 +232,7 @@ def test_a_real_head_that_is_cut_off_is_measured_as_such(real_data, template):
 
 
 def cavity_litres(result, grid):
-    return litres(Volume(cavity_share(result.cavity, result.mask, grid), grid.affine))
+    return litres(cavity_share(result.cavity, result.mask, grid))
 
 
 def test_the_cavity_stays_when_a_real_brain_shrinks_inside_it(real_data, template):

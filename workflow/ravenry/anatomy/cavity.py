@@ -5,6 +5,7 @@ them: cortex, then CSF, then the darker bone, then marrow or scalp.
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from ravenry.imaging.filters import coarsen, erode, smooth
@@ -48,7 +49,9 @@ def cavity_depth(head: Volume, csf: float, warp: Warp, template: Template) -> Vo
 
     def averaged(sigma: float) -> np.ndarray:
         weights = np.exp(-0.5 * (distances / sigma) ** 2)
-        return np.einsum("rn,rns->rs", weights / weights.sum(axis=1)[:, None], profiles[neighbours])
+        weights /= weights.sum(axis=1, keepdims=True)
+        rows = np.arange(0, weights.size + 1, NEIGHBOURS)
+        return csr_array((weights.ravel(), neighbours.ravel(), rows)) @ profiles
 
     edges, clear = _inner_table(averaged(2.0), csf)
     scalp = _scalp(averaged(3.0), csf, _is_vault(surface, outward))
@@ -58,15 +61,19 @@ def cavity_depth(head: Volume, csf: float, warp: Warp, template: Template) -> Vo
     return _depth_inside(starts + directions * np.median(edges[neighbours], axis=1), directions)
 
 
-def cavity_share(depth: Volume, brain: Volume, grid: Grid) -> np.ndarray:
-    """Each voxel's share in the cavity. `brain` is the brain mask, on a part of `grid`."""
-    box = grid.box_around(depth.grid.corners())
-    inside = resample(depth, grid.window(box), extend=True).data
-    share = np.zeros(grid.shape, np.float32)
-    share[box] = np.clip(inside / float(grid.spacing.mean()) + 0.5, 0, 1)
+def cavity_share(depth: Volume, brain: Volume, grid: Grid) -> Volume:
+    """Each voxel's share in the cavity, on the part of `grid` that holds it.
+
+    `brain` is the brain mask, on another part of `grid`.
+    """
+    near = centres(depth.grid, depth.data > -RAYS_MM)
+    window = grid.window(grid.box_around(np.c_[near, brain.grid.corners()]))
+    share = resample(depth, window, extend=True).data
+    share /= float(grid.spacing.mean())
+    np.clip(share + 0.5, 0, 1, out=share)
     # Only the mask's rim can be bone, even where the rays went wrong.
-    share[brain.with_data(erode(brain.data, RAYS_MM, grid.spacing)).pasted_into(grid).data] = 1
-    return share
+    share[brain.with_data(erode(brain.data, RAYS_MM, grid.spacing)).pasted_into(window).data] = 1
+    return Volume(share, window.affine)
 
 
 def _surface(template: Template) -> tuple[np.ndarray, np.ndarray]:

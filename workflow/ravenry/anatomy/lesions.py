@@ -22,7 +22,7 @@ def islands(gm: Volume, wm: np.ndarray, nuclei: np.ndarray) -> np.ndarray:
     grey = gm.data > LEAST_GREY
     # CSF joins a patch to the sulcus that it lines, and so keeps thin cortex whole.
     pieces, _ = ndimage.label(grey | (wm < 1 - LEAST_GREY))
-    small = np.bincount(pieces.ravel()) * gm.grid.voxel_volume < LARGEST_ISLAND_MM3
+    small = np.bincount(pieces[pieces > 0], minlength=1) * gm.grid.voxel_volume < LARGEST_ISLAND_MM3
     small[pieces[nuclei > 0.3]] = small[0] = False
     found = small[pieces]
     reach = max(SHORE_MM, float(spacing.min()))

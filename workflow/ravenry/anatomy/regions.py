@@ -26,11 +26,13 @@ VOTE_MM, LEAST_VOTE = 1.7, 0.41
 
 def _composition(template: Template, atlas: Atlas) -> np.ndarray:
     """Whether each label's region consists of GM, WM and CSF: (3, labels)."""
-    labelled = atlas.labels.data > 0
-    regions = atlas.labels.data[labelled]
+    labelled = np.flatnonzero(atlas.labels.data > 0)
+    regions = atlas.labels.data.take(labelled)
     least = LEAST_SHARE * np.bincount(regions)
     priors = (template.gm, template.wm, template.csf)
-    consists = np.array([np.bincount(regions, prior.data[labelled]) > least for prior in priors])
+    consists = np.array(
+        [np.bincount(regions, prior.data.take(labelled)) > least for prior in priors]
+    )
     # Thin ventricles blur into grey matter in an average brain, but they hold none.
     for label, name in atlas.names.items():
         if VENTRICLE.search(name):
@@ -38,29 +40,20 @@ def _composition(template: Template, atlas: Atlas) -> np.ndarray:
     return consists
 
 
-def _midline(atlas: Atlas) -> int:
-    """The index of the plane x = 0."""
-    return round(-atlas.labels.affine[0, 3])
+def _sides(atlas: Atlas) -> tuple[np.ndarray, np.ndarray]:
+    """For each label, the right and the left one of its structure, if that crosses the midline.
 
-
-def _joined_pairs(atlas: Atlas) -> list[tuple[int, int]]:
-    """The right and left labels of each symmetric structure that crosses the midline.
-
-    A plane of voxels lies on the midline itself, and an atlas must give it to one side.
+    A plane of voxels lies on x = 0 itself, and a symmetric atlas must give it to one side.
     """
-    middle, labels = _midline(atlas), atlas.labels.data
-    if not 0 < middle < len(labels) - 1:
-        return []
-    left, on, right = labels[middle - 1 : middle + 2]
-    pairs = np.unique(np.stack([right[on > 0], left[on > 0]]), axis=1).T.tolist()
-    return [
-        (one, other)
-        for one, other in pairs
-        if one != other
-        and one * other
-        and np.isin(on, (one, other)).any()
-        and np.array_equal(right == one, left == other)
-    ]
+    rights, lefts = np.tile(np.arange(max(atlas.names) + 1, dtype=np.int32), (2, 1))
+    middle, labels = round(-atlas.labels.affine[0, 3]), atlas.labels.data
+    if 0 < middle < len(labels) - 1:
+        left, on, right = labels[middle - 1 : middle + 2]
+        for pair in np.unique(np.stack([right[on > 0], left[on > 0]]), axis=1).T:
+            mirrored = np.array_equal(right == pair[0], left == pair[1])
+            if mirrored and pair.min() > 0 and np.isin(on, pair).any():
+                rights[pair], lefts[pair] = pair
+    return rights, lefts
 
 
 @jit_no_alloc
@@ -110,11 +103,11 @@ def label_scan(
     consists = _composition(template, atlas)
     parallel_for(_nearest_region, len(main), atlas.labels.data, consists, indices, main, labels)
     # Solid grey matter that an atlas leaves out is no part of the regions beside it.
-    omitted = (sample_labels(atlas.labels, places) == 0) & (sample(template.gm, places) > SOLID)
-    labels[omitted & (main == GM)] = 0
-    for right, left in _joined_pairs(atlas):
-        both = np.flatnonzero((labels == right) | (labels == left))
-        labels[both] = np.where(indices[0, both] > _midline(atlas), right, left)
+    grey = np.flatnonzero((main == GM) & (labels > 0))
+    grey = grey[sample_labels(atlas.labels, places[:, grey]) == 0]
+    labels[grey[sample(template.gm, places[:, grey]) > SOLID]] = 0
+    rights, lefts = _sides(atlas)
+    labels = np.where(places[0] > 0, rights[labels], lefts[labels])
     labelled = as_volume(labels, grid, inside)
     for label, name in atlas.names.items():
         if COMPACT.search(name) and (own := labelled.data == label).any():
@@ -146,13 +139,14 @@ def region_volumes(
     regions = labels.data[labelled]
     solid = (tissues[GM].data[labelled] + tissues[WM].data[labelled]).astype(float)
     amounts = np.where(_composition(template, atlas)[CSF, regions], 1, solid)
-    totals = np.bincount(regions, amounts, max(atlas.names) + 1)
-    points = centres(labels.grid, labelled)
+    rights, lefts = _sides(atlas)
+    crossing = (rights != lefts)[regions]
     # How far a voxel reaches from left to right in the template.
     width = np.linalg.norm((inverse.affine @ labels.affine)[0, :3])
-    for right, left in _joined_pairs(atlas):
-        both = (regions == right) | (regions == left)
-        on_the_right = np.clip(inverse(points[:, both])[0] / width + 0.5, 0, 1)
-        totals[[right, left]] = amounts[both] @ on_the_right, amounts[both] @ (1 - on_the_right)
+    x = inverse(centres(labels.grid, labelled)[:, crossing])[0]
+    on_the_left = np.zeros(len(regions))
+    on_the_left[crossing] = amounts[crossing] * np.clip(0.5 - x / width, 0, 1)
+    totals = np.bincount(rights[regions], amounts - on_the_left, len(rights))
+    totals += np.bincount(lefts[regions], on_the_left, len(lefts))
     totals *= labels.grid.voxel_volume
     return {name: float(totals[label]) for label, name in atlas.names.items()}

@@ -78,6 +78,7 @@ def segment(
     stack = template.gm.with_data(interleave([layer.data for layer in layers]))
     inverse = warp.inverse(scan.grid, 4.0)
     priors = inverse.pull(stack, scan.grid, extend=True).data
+    del stack
     depth = np.ascontiguousarray(priors[..., 3])
 
     def priors_in(voxels: np.ndarray) -> np.ndarray:
@@ -103,12 +104,14 @@ def segment(
     fractions = _fractions(values, priors_in(tissue), places, intensities, template)
     placed = Grid(scan.grid.shape, pose @ scan.affine)
     gm, wm = (as_volume(fraction, placed, tissue) for fraction in fractions[:2])
+    # Take out dura and sinuses, and then lesions.
     share = brain_share(wm, priors[..., 0] + priors[..., 1])
-    meninges = as_volume(sample(template.meninges, places, extend=True), placed, tissue).data
-    share *= 1 - meninges * (
-        1 - cortex_share(scan.with_data(clean), tissue & (share > 0.9), intensities)
-    )
-    gm, wm = (fraction.with_data(fraction.data * share) for fraction in (gm, wm))
+    meninges = sample(template.meninges, places, extend=True)
+    del places, values, fractions
+    cortex = cortex_share(scan.with_data(clean), tissue & (share > 0.9), intensities)[tissue]
+    share[tissue] *= 1 - meninges * (1 - cortex)
+    gm.data[:] *= share
+    wm.data[:] *= share
     holes, marked = islands(gm, wm.data, priors[..., 2]), marked & inside
     wm.data[holes] += gm.data[holes]
     wm.data[marked] = white_share(clean[marked], intensities)

@@ -78,9 +78,7 @@ def run(job: ScanJob) -> Record:
 
 def _csf(result: Segmentation, tissue: Volume) -> np.ndarray:
     """What `tissue`, in 255ths on the whole scan, leaves of the cavity, or else of the mask."""
-    if result.cavity:
-        share = cavity_share(result.cavity, result.mask, tissue.grid)
-    else:
-        share = result.mask.pasted_into(tissue.grid).data
-    whole = np.rint(share * np.float32(FRACTION_STEPS)).astype(np.uint8)
+    share = cavity_share(result.cavity, result.mask, tissue.grid) if result.cavity else result.mask
+    steps = np.rint(share.data * np.float32(FRACTION_STEPS)).astype(np.uint8)
+    whole = share.with_data(steps).pasted_into(tissue.grid).data
     return np.maximum(whole, tissue.data) - tissue.data
