@@ -221,7 +221,7 @@ def test_an_error_lies_beside_the_earlier_results_until_the_analysis_succeeds(ev
     before = {path.name: path.read_bytes() for path in files.folder.iterdir()}
     analysed(everyone, target, variables=everyone.variables.assign(group="control"))
     (problem,) = read_json(files.error)["problems"]
-    assert "would lose every scan" in problem
+    assert "only the value control" in problem
     assert read_json(everyone.layout.record("analysis", "metrics", "mended"))["problems"]
     assert all((files.folder / name).read_bytes() == old for name, old in before.items())
     analysed(everyone, target)
