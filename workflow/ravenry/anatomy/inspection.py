@@ -25,7 +25,8 @@ class Inspection:
 
     `image` has been divided by `shading`, which takes white matter to 1. `gm`, `wm`, `ventricles`
     and `depth` are the warped template's, and `gm` leaves out the pale nuclei. `affine` takes
-    points, measured from the centre of the template's brain, to the scan.
+    points, measured from the centre of the template's brain, to the scan, where that brain fills
+    `brain_mm3`.
     """
 
     scan: Volume
@@ -36,6 +37,7 @@ class Inspection:
     ventricles: np.ndarray
     depth: np.ndarray
     affine: np.ndarray
+    brain_mm3: float
 
     @classmethod
     def of(cls, scan: Volume, warp: Warp, template: Template) -> Inspection:
@@ -52,9 +54,10 @@ class Inspection:
         affine = warp.affine.copy()
         affine[:3, 3:] = apply_affine(warp.affine, brain.mean(axis=1, keepdims=True, dtype=float))
         ventricles = (gm + wm < 0.5) & (depth > VENTRICLE_DEPTH_MM)
+        size = brain.shape[1] * priors.grid.voxel_volume * abs(float(np.linalg.det(affine)))
         shading = _shading(small, wm > 0.8)
         image = small.with_data(small.data / shading)
-        return cls(scan, image, shading, gm - nuclei, wm, ventricles, depth, affine)
+        return cls(scan, image, shading, gm - nuclei, wm, ventricles, depth, affine, size)
 
     @property
     def spacing(self) -> np.ndarray:

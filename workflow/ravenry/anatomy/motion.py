@@ -8,6 +8,7 @@ from ravenry.imaging.filters import MAD_TO_SD, convolve, erode, gaussian_taps
 SMOOTHING_MM = 1.0
 # Motion shows most near the surface, and lesions, which also roughen white matter, lie deeper.
 DEPTH_MM = (5.0, 20.0)
+USUAL_BRAIN_MM3 = 1.22e6
 THIN_MM = 2.5  # along longer voxel edges than this, a still scan is blurred too
 # Along all three axes, this filter leaves noise as it is and removes almost all anatomy.
 NOISE_FILTER = np.array([1, -2, 1]) / np.sqrt(6)
@@ -37,6 +38,7 @@ def motion(seen: Inspection) -> float:
 
     edges = np.abs(slopes[spacing < max(THIN_MM, 1.01 * spacing.min())]).mean(axis=1)
     lopsided = edges.mean() / max(edges.min(), 1e-6)
-    # Larger voxels leave less white matter flat, in about this proportion.
-    coarseness = max(seen.image.grid.voxel_volume ** (1 / 3) / SPACING_MM, 1)
+    # Larger voxels and smaller brains leave less white matter flat, in about this proportion.
+    voxel = max(seen.image.grid.voxel_volume / SPACING_MM**3, 1)
+    coarseness = (voxel * USUAL_BRAIN_MM3 / seen.brain_mm3) ** (1 / 3)
     return float(100 * ripple / max(steep, 1e-6) * lopsided / coarseness)

@@ -67,7 +67,7 @@ QC_METRICS = {
     ),
     "motion": QcMetric(
         "Motion", "", "Ripples in white matter, in % of the cortex's edges. About 7 if still.",
-        HIGH, 0.1, sound=(0, 10.5), usable=(0, 12),
+        HIGH, 0.1, sound=(0, 10.5), usable=(0, 11.8),
         fault="head motion has blurred it: its motion figure is {:.1f}, and a still scan's about 7",
     ),
     "lesion": QcMetric(
