@@ -11,7 +11,7 @@ STILL_OWNED = r"/aligned/|/error\.json$"
 
 
 def migrate(layout: Layout) -> None:
-    """Releases 0.1 and 0.2 had stamp files, one job for each target, and jobs that served all targets.
+    """Releases before 0.3 had stamp files, one job for each target, and jobs for all targets.
 
     Today other jobs own most of those jobs' files, so a record says which it still `owns`.
     """
