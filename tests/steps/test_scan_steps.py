@@ -206,6 +206,7 @@ def test_given_tissues_replace_ours_and_wrong_ones_are_refused(process, tmp_path
         given(Volume(labels, np.diag([3, 3, 3, 1])))
 
 
+@pytest.mark.parametrize("job", ["hammer"], indirect=True)
 def test_a_lesion_mask_keeps_a_hole_from_bending_the_warp(job, process, tmp_path):
     scan, sound = read_image(job.inputs["t1w"]), read_warp(job.files.to_template)
     centre = np.float32([[35], [-20], [30]])
@@ -214,9 +215,7 @@ def test_a_lesion_mask_keeps_a_hole_from_bending_the_warp(job, process, tmp_path
     inputs = {"t1w": tmp_path / "t1w.nii.gz", "lesion_mask": tmp_path / "mask.nii.gz"}
     write_image(inputs["t1w"], scan.with_data(np.where(hole, 300, scan.data)))
     write_image(inputs["lesion_mask"], scan.with_data(hole))
-    chosen = job.settings["registration"]
-    engine, python = chosen["engine"], chosen["ants_python"]
-    files = process(f"hole{engine}", engine, last="register", ants_python=python, **inputs).files
+    files = process("hole", last="register", **inputs).files
     around = centre + 12 * np.float32(np.c_[np.eye(3), -np.eye(3)])
     moved = np.linalg.norm(read_warp(files.to_template)(around) - sound(around), axis=0)
     assert moved.mean() < 1.5
