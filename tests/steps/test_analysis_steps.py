@@ -339,6 +339,13 @@ def rewritten(source, path, without=None, **changes):
     return path
 
 
+@pytest.mark.parametrize("fitted, given", [("table", "skull"), ("skull", "table")])
+def test_a_tables_icv_is_not_mixed_with_ours(everyone, group, tmp_path, fitted, given):
+    model = rewritten(group.model, tmp_path / "model.npz", coding={"icv": None}, icv_source=fitted)
+    with pytest.raises(InputError, match="adjusts for .* icv"):
+        predict(everyone, model, icv_source=given)
+
+
 def trained_on(predictions):
     marked = predictions[predictions["reason"].fillna("").astype(str).str.contains("trained")]
     assert (marked["status"] == "flagged").all() and marked["predicted"].notna().all()
