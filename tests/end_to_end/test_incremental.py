@@ -119,7 +119,7 @@ def test_an_upgrade_runs_the_steps_whose_code_changed(lab):
     assert after_editing("steps/report.py") == {"report"}
     assert after_editing("anatomy/quality.py", "0.12", "0.13") == LATER
     labelled = {"atlas", "measure", "features", "fit", *LATER}
-    assert after_editing("imaging/data/*.tsv", "Hippocampus", "Seahorse") == labelled
+    assert after_editing("imaging/data/*.tsv", "Precuneus", "Wedge") == labelled
     assert after_editing("imaging/io.py") >= set(SCAN_STEPS)
 
 

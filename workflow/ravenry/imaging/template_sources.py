@@ -35,7 +35,7 @@ def atlas_files(chosen: Settings) -> dict[str, Path]:
 
 
 def landmark_files(chosen: Settings) -> dict[str, Path]:
-    """The atlas that tells where the template's nuclei and brainstem are.
+    """The atlas that tells where the template's landmarks are, such as the deep nuclei.
 
     For the stock brain that is always CerebrA, so its tissues do not depend on a user's atlas.
     """

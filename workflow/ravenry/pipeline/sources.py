@@ -25,7 +25,7 @@ class Sources:
         return [f"{key} {self.hashes.of(path)}" for key, path in paths.items()]
 
     def template(self, _: str) -> object:
-        """Of the atlas, only where the nuclei and brainstem are: other labels may change freely."""
+        """Of the atlas, only where the landmarks are: its other labels may change freely."""
         if self.dry_run and not (self.request.root / "work" / "scans").exists():
             # No scan has a result that the key could be compared with.
             return None
