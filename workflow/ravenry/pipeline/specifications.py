@@ -42,9 +42,10 @@ def read_run(root: Path) -> Run:
     return Run(Setup(layout=layout, **content.pop("setup")), **content)
 
 
-def _write(path: Path, content: dict[str, Any], jobs: list[Job], outdated: bool) -> None:
+def _write(path: Path, content: dict[str, Any], jobs: list[Job]) -> None:
     """Snakemake runs a job whose specification is newer than its files, and has other content."""
     content["keys"] = {f"{job.step.name} {job.subject}": job.key for job in jobs}
+    outdated = any(job.why for job in jobs)
     if outdated or read_record(path) | {"planned": 0} != content | {"planned": 0}:
         write_json(path, content | {"planned": time.time()})
 
@@ -60,9 +61,9 @@ def write_specifications(plan: Plan) -> None:
         hashes[scan] = {role: plan.hashes[path] for role, path in inputs.items()}
         paths = {role: str(path) for role, path in inputs.items()}
         content = {"inputs": paths, "hashes": hashes[scan], "settings": settings}
-        _write(setup.layout.specification("scan", scan), content, jobs, any(j.why for j in jobs))
+        _write(setup.layout.specification("scan", scan), content, jobs)
     others = [name for name, step in plan.steps.items() if step.scope != "scan"]
     jobs = [job for name in others for job in plan.jobs[name].values()]
     write_run(setup.layout.root, Run(setup))
     content = plan.study | {"hashes": hashes}
-    _write(setup.layout.specification("cohort", ""), content, jobs, any(j.why for j in jobs))
+    _write(setup.layout.specification("cohort", ""), content, jobs)
